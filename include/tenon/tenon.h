@@ -1,0 +1,6 @@
+// All of Tenon's native API.
+#pragma once
+
+#include "tenon/engine.h"
+#include "tenon/error.h"
+#include "tenon/log.h"

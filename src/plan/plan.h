@@ -1,0 +1,122 @@
+// A compiled graph: buffers, and the steps that read and write them.
+#pragma once
+
+#include "plan/loop_program.h"
+
+namespace tenon::plan {
+
+struct Buffer {
+  enum class Role : uint8_t {
+    Input,      ///< The plan's input at `index`.
+    Output,     ///< The plan's output at `index`.
+    Weight,     ///< Holds `weight`.
+    Prepared,   ///< Computed from weights when the engine loads.
+    Temporary,  ///< Lives in the context's arena.
+    Alias,      ///< A result of a Branch: it takes the address of the buffer that the chosen block wrote.
+  };
+
+  bool isConstant() const { return role == Role::Weight || role == Role::Prepared; }
+
+  Role role;
+  DataType type;
+  /// Padding included.
+  Expr elements;
+  size_t index = 0;
+  Tensor weight = {};
+};
+
+/// A buffer as one step sees it.
+struct Slot {
+  size_t buffer;
+  DataType type;
+  /// No step of a run writes it, so a kernel may read it before the one before it has finished.
+  bool isConstant;
+  bool isWritten;
+};
+
+/// A strided tensor that a heavy operation reads. The offset and strides count elements.
+struct Operand {
+  int slot;
+  Expr offset;
+  Dims shape;
+  Dims strides;
+};
+
+/// One kernel. What it computes depends on the primitive:
+///
+/// - Map: the loop program alone.
+/// - MatMul (operands of rank 3), Conv, Attention: the primitive on `operands`, with the program as its epilogue. The
+///   program's axes are [batch, M, N]; [1, batch * positions, filters]; or [batch, queries, heads, valueDepth].
+/// - Compact: from the dense operands[0] to the dense operands[1].
+struct Step {
+  DataType typeOf(const Operand& operand) const { return slots[operand.slot].type; }
+
+  ir::Primitive primitive;
+  /// The primitive's own result shape.
+  Dims shape;
+  std::vector<Operand> operands;
+  LoopProgram program;
+  std::vector<Slot> slots;
+  std::vector<std::string> origins;
+};
+
+/// Reads int64 elements from the device into symbols.
+struct Binding {
+  size_t buffer;
+  Dims symbols;
+};
+
+struct Stage;
+
+/// One side of a Branch.
+struct Block {
+  std::vector<Stage> stages;
+  /// For each result of the Branch, the buffer that holds it and its shape.
+  std::vector<size_t> results;
+  std::vector<Dims> shapes;
+};
+
+struct Branch {
+  Expr condition;
+  Block whenTrue;
+  Block whenFalse;
+  /// For each result, its Alias and its shape, whose dimensions are bound here where the blocks differ.
+  std::vector<size_t> results;
+  std::vector<Dims> shapes;
+};
+
+/// Steps that are launched without waiting for the device, and then what the host must do before the next stage.
+struct Stage {
+  /// Numbers all the stages of a plan.
+  size_t id = 0;
+  std::vector<ir::Check> checks;
+  std::vector<Step> steps;
+  std::variant<std::monostate, Binding, Branch> ending;
+};
+
+/// An input or output, which is dense and row-major.
+struct Port {
+  size_t buffer;
+  Dims shape;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  /// Computes the Prepared buffers.
+  std::vector<Step> preparation;
+  std::vector<Stage> stages;
+  size_t stageCount = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+/// Calls `visit` for each stage, those inside branches too, in the order of their ids.
+void forEachStage(const std::vector<Stage>& stages, const std::function<void(const Stage&)>& visit);
+
+/// "matmul", "conv", "attention", "compact", "reduction" or "pointwise".
+std::string_view kindOf(const Step& step);
+
+/// The text form, which leaves out the buffers' numbers: steps with the same text can share a kernel.
+std::string toString(const Step& step);
+
+}  // namespace tenon::plan
