@@ -65,6 +65,8 @@ endfunction()
 foreach(layer support symbolic ir network lower passes plan engine)
   tenon_layer(${layer})
 endforeach()
+# The 16-bit conversions vectorise only if both sides of their selects may be computed.
+set_source_files_properties(src/support/tensor.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cpu/CMakeLists.txt)
   add_subdirectory(src/cpu)
 endif()

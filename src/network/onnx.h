@@ -14,11 +14,17 @@ struct ExternalData {
   uint64_t offset = 0;
 };
 
+using OpenExternal = std::function<SharedBytes(const std::string& location)>;
+using StoreExternal = std::function<std::optional<ExternalData>(const Tensor&)>;
+
 /// Parses a ModelProto. Tensors borrow from `model`, or from what `open` returns for an external location.
-Network read(const SharedBytes& model, const std::function<SharedBytes(const std::string& location)>& open);
+Network read(const SharedBytes& model, const OpenExternal& open);
 
 /// Serializes a ModelProto, deterministically. `store` is offered every tensor, in attributes and subgraphs too, and
 /// returns where it put the bytes, or nothing to have them kept inline.
-std::string write(const Network& network, const std::function<std::optional<ExternalData>(const Tensor&)>& store);
+std::string write(const Network& network, const StoreExternal& store);
+
+/// Network::save, with the size of the ONNX file past which its weights go into `<path>.data`.
+void save(const Network& network, const std::filesystem::path& path, size_t maxBytes);
 
 }  // namespace tenon::onnx

@@ -1,6 +1,8 @@
 // Allocating, viewing and converting host tensors.
 #include "tenon/tensor.h"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <limits>
 
@@ -17,6 +19,12 @@ size_t checkedByteSize(DataType type, const Shape& shape) {
     fail("shape {} has too many elements", toString(shape));
   }
   return count * sizeOf(type);
+}
+
+/// Page faults would otherwise take most of the time of filling a large block.
+void preferHugePages(void* start, size_t size) {
+  constexpr size_t hugePage = size_t{2} << 20;
+  if (std::align(hugePage, hugePage, start, size) != nullptr) madvise(start, size - size % hugePage, MADV_HUGEPAGE);
 }
 
 /// `from` may have any alignment.
@@ -52,6 +60,7 @@ Tensor::Tensor(DataType type, Shape shape) : type_(type), shape_(std::move(shape
   if (start == nullptr) {
     fail("out of memory: a {} tensor of shape {} needs {} bytes", nameOf(type_), toString(shape_), bytes);
   }
+  preferHugePages(start, space);
   const std::shared_ptr<void> block(start, [](void* address) { std::free(address); });
   data_ = {block, std::align(alignment, bytes, start, space)};
 }
