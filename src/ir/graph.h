@@ -181,6 +181,9 @@ struct Graph {
 /// "matmul", "view" and so on.
 std::string_view nameOf(const Primitive& primitive);
 
+/// The name and the attributes.
+std::string toString(const Primitive& primitive);
+
 /// The text form: a line for each node.
 std::string toString(const Graph& graph);
 
