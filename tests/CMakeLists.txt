@@ -12,7 +12,8 @@ foreach(folder ${folders})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_tests ${sources})
   target_include_directories(${folder}_tests PRIVATE .)
-  target_compile_definitions(${folder}_tests PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  # Tests run in the repository's root. A relative path keeps them working in a checkout on another machine.
+  target_compile_definitions(${folder}_tests PRIVATE TENON_SOURCE_DIR=".")
   # Optimizing GoogleTest's macros takes far longer than running them.
   target_compile_options(${folder}_tests PRIVATE $<$<CONFIG:Release>:-O1>)
   target_link_libraries(${folder}_tests PRIVATE tenon tenon_internal GTest::gmock GTest::gtest_main)
