@@ -1,0 +1,63 @@
+// The precompiled loops over two-dimensional tiles, from which every CPU kernel but the products is made.
+#pragma once
+
+#include <span>
+
+#include "ir/scalar.h"
+#include "symbolic/expr.h"
+
+namespace tenon::cpu {
+
+/// A matrix in memory. The strides count elements, and a stride of zero repeats them.
+struct View {
+  template <typename T>
+  T* at(int64_t row, int64_t column = 0) const {
+    return static_cast<T*>(data) + row * rowStride + column * columnStride;
+  }
+
+  void* data;
+  int64_t rowStride;
+  int64_t columnStride;
+};
+
+/// Computes each element of the result from those of the operands. A result that repeats, and is also the first
+/// operand, accumulates the second one: that is how a tile is reduced along either axis.
+using Loop = void (*)(const View& result, const View* operands, int64_t rows, int64_t columns);
+
+/// A scalar operation other than Cast, on a computed type. Column strides must be 0 or 1.
+Loop loopFor(ir::ScalarOp op, DataType type);
+
+/// Converts, or copies if the types are equal. It takes any strides.
+Loop castLoop(DataType to, DataType from);
+
+/// An atom of an index expression that has operands, on int64.
+Loop indexLoop(sym::Kind kind);
+
+/// The operands are the source, an int64 offset for each row and one for each element. The offsets add to those that
+/// the strides give, of the source for a gather and of the result for a scatter.
+Loop gatherLoop(DataType type);
+Loop scatterLoop(DataType type);
+
+/// A run of `length` floats in a convolution's window: where it is in the input, from the window's origin, and where
+/// in a filter.
+struct Tap {
+  int64_t input;
+  int64_t filter;
+  int64_t length;
+};
+
+/// The loops for the best instruction set that the processor has. A lookup gives null if there is no such loop.
+struct VectorLoops {
+  /// On float32.
+  Loop (*apply)(ir::ScalarOp op);
+  Loop (*cast)(DataType to, DataType from);
+  /// Replaces each value with exp(value - shift), which must not be positive, and returns their sum.
+  float (*exponentiate)(float* values, int64_t count, float shift);
+  /// For each of `positions` windows, whose origins are `step` apart, sums input times filter over the taps.
+  void (*depthwise)(float* result, const float* input, int64_t step, int64_t positions, const float* filter,
+                    std::span<const Tap> taps, int64_t channels);
+};
+
+const VectorLoops& vectorLoops();
+
+}  // namespace tenon::cpu

@@ -1,0 +1,316 @@
+// The FP32 loops in SIMD form. Highway compiles this file once for each instruction set, and picks one at run time.
+#include <algorithm>
+#include <utility>
+
+#include "cpu/loops.h"
+
+// SSE alone is too old, and the extensions of AVX-512 add too little here, to be worth their compile time.
+#undef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1))
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/vector_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+using Bytes = hn::Rebind<uint8_t, Floats>;
+
+constexpr size_t maxLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE int64_t lanes() { return static_cast<int64_t>(hn::Lanes(Floats())); }
+
+// A vector holds elements of any of these types as floats, and a bool as a lane of all ones or all zeros.
+
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+
+HWY_INLINE Vector load(const bool* from) {
+  const auto truth = hn::PromoteTo(Integers(), hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from)));
+  return hn::BitCast(Floats(), hn::Neg(truth));
+}
+HWY_INLINE void store(Vector value, bool* to) {
+  hn::StoreU(hn::DemoteTo(Bytes(), hn::Neg(hn::BitCast(Integers(), value))), Bytes(), reinterpret_cast<uint8_t*>(to));
+}
+
+/// The first `count` lanes, touching no memory past them.
+template <typename T>
+HWY_INLINE Vector loadPart(const T* from, int64_t count) {
+  if constexpr (!HWY_MEM_OPS_MIGHT_FAULT && std::is_same_v<T, float>) {
+    return hn::MaskedLoad(hn::FirstN(Floats(), static_cast<size_t>(count)), Floats(), from);
+  } else {
+    T padded[maxLanes] = {};
+    for (size_t lane = 0; lane < maxLanes; ++lane) {
+      if (static_cast<int64_t>(lane) < count) padded[lane] = from[lane];
+    }
+    return load(padded);
+  }
+}
+
+template <typename T>
+HWY_INLINE void storePart(Vector value, T* to, int64_t count) {
+  if constexpr (!HWY_MEM_OPS_MIGHT_FAULT && std::is_same_v<T, float>) {
+    hn::BlendedStore(value, hn::FirstN(Floats(), static_cast<size_t>(count)), Floats(), to);
+  } else {
+    T padded[maxLanes];
+    store(value, padded);
+    for (size_t lane = 0; lane < maxLanes; ++lane) {
+      if (static_cast<int64_t>(lane) < count) to[lane] = padded[lane];
+    }
+  }
+}
+
+/// One row of an operand. A repeated element is read from a vector of copies, so one loop serves both kinds.
+template <typename T>
+class Cursor {
+ public:
+  HWY_INLINE Cursor(const View& view, int64_t row, void* copies)
+      : data_(view.at<T>(row)), mask_(view.columnStride == 0 ? 0 : -1) {
+    if (view.columnStride == 0) {
+      std::fill_n(static_cast<T*>(copies), maxLanes, *data_);
+      data_ = static_cast<T*>(copies);
+    }
+  }
+
+  HWY_INLINE Vector whole(int64_t column) const { return load(data_ + (column & mask_)); }
+  HWY_INLINE Vector part(int64_t column, int64_t count) const { return loadPart(data_ + (column & mask_), count); }
+
+ private:
+  const T* data_;
+  int64_t mask_;
+};
+
+template <auto function, typename Result, typename... Operand>
+HWY_INLINE void mapRow(Result* result, int64_t columns, Cursor<Operand>... operands) {
+  int64_t column = 0;
+  for (; column + 2 * lanes() <= columns; column += 2 * lanes()) {
+    const Vector first = function(operands.whole(column)...);
+    const Vector second = function(operands.whole(column + lanes())...);
+    store(first, result + column);
+    store(second, result + column + lanes());
+  }
+  if (column + lanes() <= columns) {
+    store(function(operands.whole(column)...), result + column);
+    column += lanes();
+  }
+  const int64_t rest = columns - column;
+  if (rest > 0) storePart(function(operands.part(column, rest)...), result + column, rest);
+}
+
+template <auto function, typename Result, typename... Operand, size_t... k>
+HWY_INLINE void mapRows(const View& result, const View* operands, int64_t rows, int64_t columns,
+                        std::index_sequence<k...>) {
+  HWY_ALIGN float copies[sizeof...(k)][maxLanes];
+  for (int64_t row = 0; row < rows; ++row) {
+    mapRow<function>(result.at<Result>(row), columns, Cursor<Operand>(operands[k], row, copies[k])...);
+  }
+}
+
+template <auto function, typename Result, typename... Operand>
+void map(const View& result, const View* operands, int64_t rows, int64_t columns) {
+  mapRows<function, Result, Operand...>(result, operands, rows, columns, std::index_sequence_for<Operand...>());
+}
+
+/// An operation that can also reduce each row to one element.
+template <auto function, auto scalarFunction>
+void mapOrFold(const View& result, const View* operands, int64_t rows, int64_t columns) {
+  if (result.columnStride != 0) return map<function, float, float, float>(result, operands, rows, columns);
+  HWY_ALIGN float buffer[maxLanes];
+  for (int64_t row = 0; row < rows; ++row) {
+    float total = *operands[0].at<float>(row);
+    int64_t column = 0;
+    if (columns >= 2 * lanes()) {
+      const Cursor<float> values(operands[1], row, buffer);
+      Vector even = values.whole(0);
+      Vector odd = values.whole(lanes());
+      for (column = 2 * lanes(); column + 4 * lanes() <= columns; column += 4 * lanes()) {
+        even = function(even, function(values.whole(column), values.whole(column + lanes())));
+        odd = function(odd, function(values.whole(column + 2 * lanes()), values.whole(column + 3 * lanes())));
+      }
+      for (; column + lanes() <= columns; column += lanes()) odd = function(odd, values.whole(column));
+      store(function(even, odd), buffer);
+      for (int64_t lane = 0; lane < lanes(); ++lane) total = scalarFunction(total, buffer[lane]);
+    }
+    for (; column < columns; ++column) total = scalarFunction(total, *operands[1].at<float>(row, column));
+    *result.at<float>(row) = total;
+  }
+}
+
+HWY_INLINE Vector same(Vector x) { return x; }
+HWY_INLINE Vector add(Vector a, Vector b) { return hn::Add(a, b); }
+HWY_INLINE Vector sub(Vector a, Vector b) { return hn::Sub(a, b); }
+HWY_INLINE Vector mul(Vector a, Vector b) { return hn::Mul(a, b); }
+HWY_INLINE Vector div(Vector a, Vector b) { return hn::Div(a, b); }
+HWY_INLINE Vector min(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Vector max(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Vector neg(Vector x) { return hn::Neg(x); }
+HWY_INLINE Vector abs(Vector x) { return hn::Abs(x); }
+HWY_INLINE Vector sqrt(Vector x) { return hn::Sqrt(x); }
+HWY_INLINE Vector floor(Vector x) { return hn::Floor(x); }
+HWY_INLINE Vector ceil(Vector x) { return hn::Ceil(x); }
+HWY_INLINE Vector round(Vector x) { return hn::Round(x); }
+HWY_INLINE Vector equal(Vector a, Vector b) { return hn::VecFromMask(Floats(), hn::Eq(a, b)); }
+HWY_INLINE Vector less(Vector a, Vector b) { return hn::VecFromMask(Floats(), hn::Lt(a, b)); }
+HWY_INLINE Vector lessEqual(Vector a, Vector b) { return hn::VecFromMask(Floats(), hn::Le(a, b)); }
+HWY_INLINE Vector select(Vector truth, Vector a, Vector b) { return hn::IfThenElse(hn::MaskFromVec(truth), a, b); }
+
+Loop apply(ir::ScalarOp op) {
+  using enum ir::ScalarOp;
+  switch (op) {
+    case Add: return mapOrFold<add, scalar::add<float>>;
+    case Mul: return mapOrFold<mul, scalar::mul<float>>;
+    case Min: return mapOrFold<min, scalar::min<float>>;
+    case Max: return mapOrFold<max, scalar::max<float>>;
+    case Sub: return map<sub, float, float, float>;
+    case Div: return map<div, float, float, float>;
+    case Neg: return map<neg, float, float>;
+    case Abs: return map<abs, float, float>;
+    case Sqrt: return map<sqrt, float, float>;
+    case Exp: return map<exp, float, float>;
+    case Erf: return map<erf, float, float>;
+    case Tanh: return map<tanh, float, float>;
+    case Sigmoid: return map<sigmoid, float, float>;
+    case Floor: return map<floor, float, float>;
+    case Ceil: return map<ceil, float, float>;
+    case Round: return map<round, float, float>;
+    case Equal: return map<equal, bool, float, float>;
+    case Less: return map<less, bool, float, float>;
+    case LessEqual: return map<lessEqual, bool, float, float>;
+    case Select: return map<select, float, bool, float, float>;
+    default: return nullptr;
+  }
+}
+
+/// The scalar conversion, in a loop that the compiler vectorizes for this instruction set.
+template <typename To, typename From>
+void convertRows(const View& result, const View* operands, int64_t rows, int64_t columns) {
+  const int64_t toStride = result.columnStride;
+  const int64_t fromStride = operands[0].columnStride;
+  for (int64_t row = 0; row < rows; ++row) {
+    To* to = result.at<To>(row);
+    const From* from = operands[0].at<From>(row);
+    if (toStride == 1 && fromStride == 1) {
+      for (int64_t column = 0; column < columns; ++column) to[column] = convert<To>(from[column]);
+    } else {
+      for (int64_t column = 0; column < columns; ++column) {
+        to[column * toStride] = convert<To>(from[column * fromStride]);
+      }
+    }
+  }
+}
+
+void copy(const View& result, const View* operands, int64_t rows, int64_t columns) {
+  const bool isPlain = result.columnStride == 1 && (operands[0].columnStride == 0 || operands[0].columnStride == 1);
+  (isPlain ? map<same, float, float> : convertRows<float, float>)(result, operands, rows, columns);
+}
+
+template <typename T>
+Loop castOf(DataType to) {
+  return to == DataType::Float32 ? convertRows<float, T> : convertRows<T, float>;
+}
+
+Loop cast(DataType to, DataType from) {
+  if (to != DataType::Float32 && from != DataType::Float32) return nullptr;
+  switch (to == DataType::Float32 ? from : to) {
+    case DataType::Float32: return copy;
+    case DataType::Float16: return castOf<Float16>(to);
+    case DataType::BFloat16: return castOf<BFloat16>(to);
+    case DataType::Int32: return castOf<int32_t>(to);
+    case DataType::UInt8: return castOf<uint8_t>(to);
+    default: return nullptr;
+  }
+}
+
+/// Terms this small can't matter beside the row's largest, which is 1, and subnormal ones would slow the product.
+HWY_INLINE Vector softmaxTerm(Vector x) {
+  const auto vanishes = hn::Lt(x, splat(-64.0F));
+  return hn::IfThenZeroElse(vanishes, moderateExp(hn::IfThenZeroElse(vanishes, x)));
+}
+
+float exponentiate(float* values, int64_t count, float shift) {
+  Vector sum = splat(0);
+  int64_t column = 0;
+  for (; column + lanes() <= count; column += lanes()) {
+    const Vector term = softmaxTerm(hn::Sub(load(values + column), splat(shift)));
+    store(term, values + column);
+    sum = hn::Add(sum, term);
+  }
+  if (const int64_t rest = count - column; rest > 0) {
+    const Vector term = softmaxTerm(hn::Sub(loadPart(values + column, rest), splat(shift)));
+    storePart(term, values + column, rest);
+    sum = hn::Add(sum, hn::IfThenElseZero(hn::FirstN(Floats(), static_cast<size_t>(rest)), term));
+  }
+  return hn::GetLane(hn::SumOfLanes(Floats(), sum));
+}
+
+void depthwise(float* result, const float* input, int64_t step, int64_t positions, const float* filter,
+               std::span<const Tap> taps, int64_t channels) {
+  // Four sums at a time hide the latency of the additions.
+  const auto sumFour = [&](float* to, int64_t toStep, const float* from, int64_t fromStep, const float* weights,
+                           int64_t weightStep) HWY_ATTR {
+    Vector first = splat(0);
+    Vector second = first;
+    Vector third = first;
+    Vector fourth = first;
+    for (const Tap& tap : taps) {
+      const float* x = from + tap.input;
+      const float* w = weights + tap.filter;
+      first = hn::MulAdd(load(x), load(w), first);
+      second = hn::MulAdd(load(x + fromStep), load(w + weightStep), second);
+      third = hn::MulAdd(load(x + 2 * fromStep), load(w + 2 * weightStep), third);
+      fourth = hn::MulAdd(load(x + 3 * fromStep), load(w + 3 * weightStep), fourth);
+    }
+    store(first, to);
+    store(second, to + toStep);
+    store(third, to + 2 * toStep);
+    store(fourth, to + 3 * toStep);
+  };
+  // Where the count is no multiple of the group, the last group overlaps the one before it.
+  if (positions >= 4 && channels >= lanes()) {
+    for (int64_t next = 0; next < positions; next += 4) {
+      const int64_t position = std::min(next, positions - 4);
+      for (int64_t nextChannel = 0; nextChannel < channels; nextChannel += lanes()) {
+        const int64_t channel = std::min(nextChannel, channels - lanes());
+        sumFour(result + position * channels + channel, channels, input + position * step + channel, step,
+                filter + channel, 0);
+      }
+    }
+    return;
+  }
+  for (int64_t position = 0; position < positions; ++position, result += channels, input += step) {
+    if (channels >= 4 * lanes()) {
+      for (int64_t next = 0; next < channels; next += 4 * lanes()) {
+        const int64_t channel = std::min(next, channels - 4 * lanes());
+        sumFour(result + channel, lanes(), input + channel, lanes(), filter + channel, lanes());
+      }
+      continue;
+    }
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      float sum = 0;
+      for (const Tap& tap : taps) sum += input[tap.input + channel] * filter[tap.filter + channel];
+      result[channel] = sum;
+    }
+  }
+}
+
+VectorLoops table() { return {apply, cast, exponentiate, depthwise}; }
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(table);
+
+const VectorLoops& vectorLoops() {
+  static const VectorLoops loops = HWY_DYNAMIC_DISPATCH(table)();
+  return loops;
+}
+
+}  // namespace tenon::cpu
+#endif
