@@ -186,8 +186,8 @@ class Interpreter {
       execute(operation.body, moved);
       takeIn(0, views_[operation.operands[0]], operation.axes | tiling_.innerAxes);
       const bool isLast = tile + 1 == tape_.innerTiles;
-      for (int64_t number = 1, done = tile + 1; number < tape_.levels && (isLast || done % Tape::fanIn == 0);
-           ++number, done /= Tape::fanIn) {
+      for (int64_t number = 1, period = tape_.tilesPerPartial;
+           number < tape_.levels && (isLast || (tile + 1) % period == 0); ++number, period *= Tape::fanIn) {
         takeIn(number, level(number - 1), operation.axes);
         clear(number - 1);
       }

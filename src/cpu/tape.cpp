@@ -270,7 +270,8 @@ Tape::Tape(const plan::Step& step, const sym::Bindings& sizes, Tiling tiles, Scr
     if (!isInner(id)) outer.push_back(id);
     if (operation.action == Action::Reduce) operation.body = dependencies(operations, operation.operands, isInner);
   }
-  for (int64_t count = innerTiles; count > fanIn; count /= fanIn) ++levels;
+  if ((tiling.innerAxes & bit(tiling.rowAxis)) != 0) tilesPerPartial = ceilDiv(fanIn, tiling.steps[tiling.rowAxis]);
+  for (int64_t covered = tilesPerPartial; covered < innerTiles; covered *= fanIn) ++levels;
 
   views = scratch.reserve<View>(static_cast<int64_t>(operations.size()));
   allocate(*this, live, scratch);

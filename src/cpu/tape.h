@@ -62,7 +62,8 @@ struct Tape {
   std::vector<size_t> outer;
   std::vector<size_t> inner;
   int64_t innerTiles;
-  /// Of the tree of partial results.
+  /// Of the tree of partial results. The lowest level takes in tiles, and fewer of them if each brings several rows.
+  int64_t tilesPerPartial = fanIn;
   int64_t levels = 1;
   /// Where in scratch memory the View of each operation is.
   size_t views = 0;

@@ -142,7 +142,8 @@ Tiling::Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes)
     rowAxis = bestAxis(extents, transposedAxes, extents.size() - 2, [&](size_t axis) { return extents[axis]; });
     steps[columnAxis] = evenBlock(columns, std::max(transposedColumns, tileElements / extents[rowAxis]), 16);
   } else {
-    steps[columnAxis] = evenBlock(columns, (innerAxes & bit(columnAxis)) != 0 ? longestRow : tileElements, 16);
+    const bool staysWhole = (innerAxes & bit(columnAxis)) != 0 && columns <= longestRow;
+    steps[columnAxis] = staysWhole ? columns : evenBlock(columns, tileElements, 16);
   }
   const int64_t rows = std::max<int64_t>(tileElements / steps[columnAxis], 1);
   if (transposedAxes == 0) {

@@ -132,7 +132,10 @@ void mapOrFold(const View& result, const View* operands, int64_t rows, int64_t c
       }
       for (; column + lanes() <= columns; column += lanes()) odd = function(odd, values.whole(column));
       store(function(even, odd), buffer);
-      for (int64_t lane = 0; lane < lanes(); ++lane) total = scalarFunction(total, buffer[lane]);
+      for (int64_t half = lanes() / 2; half > 0; half /= 2) {
+        for (int64_t lane = 0; lane < half; ++lane) buffer[lane] = scalarFunction(buffer[lane], buffer[lane + half]);
+      }
+      total = scalarFunction(total, buffer[0]);
     }
     for (; column < columns; ++column) total = scalarFunction(total, *operands[1].at<float>(row, column));
     *result.at<float>(row) = total;

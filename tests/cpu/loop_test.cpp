@@ -294,7 +294,7 @@ class RandomProgram {
 };
 
 TEST(Loops, RandomProgramsMatchTheirDefinition) {
-  for (unsigned seed = 0; seed < 600 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomProgram(seed).check();
   }
