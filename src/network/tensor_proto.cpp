@@ -10,7 +10,7 @@
 namespace tenon {
 
 Tensor tensorOver(DataType type, const Shape& shape, std::string_view bytes, std::shared_ptr<const void> owner) {
-  const Tensor tensor = Tensor::borrow(type, shape, bytes.empty() ? "" : bytes.data(), owner);
+  Tensor tensor = Tensor::borrow(type, shape, bytes.empty() ? "" : bytes.data(), owner);
   if (tensor.byteSize() != bytes.size()) {
     fail("{} {} needs {} bytes, but there are {}; the file is truncated or corrupt", nameOf(type), toString(shape),
          tensor.byteSize(), bytes.size());
