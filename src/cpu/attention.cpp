@@ -22,7 +22,7 @@ class AttentionJob : public Job {
     keyBlock_ = evenBlock(std::max<int64_t>(keys(), 1), 320, 16);
     taskCount_ = q_.shape[0] * heads() * ceilDiv(queries(), queryBlock_);
 
-    scores_ = scratch_.reserve<float>(queryBlock_ * roundUp(keyBlock_, 16));
+    scores_ = scratch_.reserve<float>(queryBlock_ * roundUp(keyBlock_, widestVector));
     biasRow_ = scratch_.reserve<float>(keyBlock_);
     results_ = scratch_.reserve<float>(queryBlock_ * valueDepth());
     rows_ = scratch_.reserve<Row>(queryBlock_);
@@ -95,7 +95,7 @@ class AttentionJob : public Job {
     if (keys.size() <= 0) return;
     Row* rows = frame.scratchAt<Row>(rows_);
     std::fill_n(rows, queries.size(), Row{minusInfinity, 0});
-    const View scores{frame.scratchAt<float>(scores_), roundUp(keyBlock_, 16), 1};
+    const View scores{frame.scratchAt<float>(scores_), roundUp(keyBlock_, widestVector), 1};
 
     for (int64_t key = keys.begin; key < keys.end; key += keyBlock_) {
       const int64_t count = std::min(keyBlock_, keys.end - key);
@@ -106,13 +106,14 @@ class AttentionJob : public Job {
         const int64_t visible = options_.causal ? std::clamp<int64_t>(query + 1 - key, 0, count) : count;
         auto* row = scores.at<float>(k);
         if (bias_) addBias(row, head, query, {key, key + visible}, frame);
-        const float correction = weigh(row, visible, rows[k]);
-        std::fill(row + visible, row + count, 0.0F);
+        const int64_t padded = roundUp(count, widestVector);
+        std::fill(row + visible, row + padded, minusInfinity);
+        const float correction = weigh(row, padded, rows[k]);
         if (key > keys.begin && correction != 1) scale(results + k * valueDepth(), correction);
       }
       const View values = tokensOf(v_, head, key, frame);
-      multiply({results, valueDepth(), 1}, scores, {values.data, values.columnStride, values.rowStride}, queries.size(),
-               valueDepth(), count, 1, key > keys.begin);
+      multiply({results, valueDepth(), 1}, scores, values.transposed(), queries.size(), valueDepth(), count, 1,
+               key > keys.begin);
     }
     for (int64_t k = 0; k < queries.size(); ++k) {
       float* result = results + k * valueDepth();
@@ -131,7 +132,7 @@ class AttentionJob : public Job {
               0, strides[3]};
     if (bias.columnStride != 0 && bias.columnStride != 1) {
       const View strided = std::exchange(bias, {frame.scratchAt<float>(biasRow_), 0, 1});
-      copy_(bias, &strided, 1, keys.size());
+      copyFloats(bias, strided, 1, keys.size());
     }
     update(add_, scores, 1, bias, keys.size());
   }
@@ -149,7 +150,6 @@ class AttentionJob : public Job {
   const Loop add_ = loopFor(ir::ScalarOp::Add, DataType::Float32);
   const Loop multiply_ = loopFor(ir::ScalarOp::Mul, DataType::Float32);
   const Loop max_ = loopFor(ir::ScalarOp::Max, DataType::Float32);
-  const Loop copy_ = castLoop(DataType::Float32, DataType::Float32);
 
   ir::Attention options_;
   BoundOperand q_;

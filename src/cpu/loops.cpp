@@ -1,28 +1,10 @@
 // A plain loop for every operation and type, made from the scalar definitions, and the choice of a faster one.
 #include "cpu/loops.h"
 
-#include <utility>
+#include <algorithm>
 
 namespace tenon::cpu {
 namespace {
-
-template <auto function, typename Result, typename... Operand, size_t... k>
-void map(const View& result, const View* operands, int64_t rows, int64_t columns, Result (*)(Operand...),
-         std::index_sequence<k...>) {
-  // Copies, which a store through a byte pointer can't change.
-  const View target = result;
-  const View sources[] = {operands[k]...};
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) {
-      *target.at<Result>(row, column) = function(*sources[k].template at<Operand>(row, column)...);
-    }
-  }
-}
-
-template <auto function, size_t arity>
-void loopOf(const View& result, const View* operands, int64_t rows, int64_t columns) {
-  map<function>(result, operands, rows, columns, function, std::make_index_sequence<arity>());
-}
 
 /// Moving elements depends only on their size.
 template <typename Visitor>
@@ -36,11 +18,11 @@ Loop visitSize(DataType type, Visitor visitor) {
 }
 
 template <typename T>
-Loop scalarLoop(ir::ScalarOp op) {
+Loop plainLoop(ir::ScalarOp op) {
   switch (op) {
-#define TENON_CASE(Name, function, arity, domain)                                                 \
-  case ir::ScalarOp::Name:                                                                        \
-    if constexpr (ir::inDomain<T>(ir::Domain::domain)) return loopOf<scalar::function<T>, arity>; \
+#define TENON_CASE(Name, function, arity, domain)                                                     \
+  case ir::ScalarOp::Name:                                                                            \
+    if constexpr (ir::inDomain<T>(ir::Domain::domain)) return scalarLoop<scalar::function<T>, arity>; \
     break;
     TENON_SCALAR_OPS(TENON_CASE)
 #undef TENON_CASE
@@ -50,12 +32,20 @@ Loop scalarLoop(ir::ScalarOp op) {
 }
 
 template <typename T>
-void copy(const View& result, const View* operands, int64_t rows, int64_t columns) {
-  if (result.columnStride != 1 || operands[0].columnStride != 1) {
-    return loopOf<convert<T, T>, 1>(result, operands, rows, columns);
+void copyRow(T* to, int64_t toStride, const T* from, int64_t fromStride, int64_t count) {
+  if (toStride == 1 && fromStride == 1) {
+    std::copy_n(from, count, to);
+  } else if (toStride == 1 && fromStride == 0) {
+    std::fill_n(to, count, *from);
+  } else {
+    for (int64_t k = 0; k < count; ++k) to[k * toStride] = from[k * fromStride];
   }
+}
+
+template <typename T>
+void copy(const View& result, const View* operands, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
-    std::memcpy(result.at<T>(row), operands[0].at<T>(row), static_cast<size_t>(columns) * sizeof(T));
+    copyRow(result.at<T>(row), result.columnStride, operands[0].at<T>(row), operands[0].columnStride, columns);
   }
 }
 
@@ -64,20 +54,32 @@ void move(const View& result, const View* operands, int64_t rows, int64_t column
   const View target = result;
   const View source = operands[0];
   const View offsets = operands[2];
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t rowOffset = *operands[1].at<int64_t>(row);
-    T* to = target.at<T>(row) + (scatters ? rowOffset : 0);
-    const T* from = source.at<T>(row) + (scatters ? 0 : rowOffset);
-    if (offsets.columnStride == 0 && source.columnStride == 1 && target.columnStride == 1) {
-      const int64_t offset = *offsets.at<int64_t>(row);
-      std::memcpy(to + (scatters ? offset : 0), from + (scatters ? 0 : offset),
-                  static_cast<size_t>(columns) * sizeof(T));
-      continue;
+  const auto to = [&](int64_t row, int64_t column, int64_t offset) {
+    return target.at<T>(row, column) + (scatters ? offset : 0);
+  };
+  const auto from = [&](int64_t row, int64_t column, int64_t offset) {
+    return source.at<T>(row, column) + (scatters ? 0 : offset);
+  };
+  // Offsets that the rows share mostly come from padding or joining, and so advance evenly for long stretches.
+  int64_t done = 0;
+  while (offsets.rowStride == 0 && done < columns) {
+    const auto offsetAt = [&](int64_t column) { return *offsets.at<int64_t>(0, std::min(column, columns - 1)); };
+    const int64_t step = offsetAt(done + 1) - offsetAt(done);
+    int64_t end = offsets.columnStride == 0 ? columns : done + 1;
+    while (end < columns && offsetAt(end) - offsetAt(end - 1) == step) ++end;
+    if (end - done < 8) break;
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t offset = *operands[1].at<int64_t>(row) + offsetAt(done);
+      copyRow(to(row, done, offset), target.columnStride + (scatters ? step : 0), from(row, done, offset),
+              source.columnStride + (scatters ? 0 : step), end - done);
     }
-    for (int64_t column = 0; column < columns; ++column) {
-      const int64_t offset = *offsets.at<int64_t>(row, column);
-      to[column * target.columnStride + (scatters ? offset : 0)] =
-          from[column * source.columnStride + (scatters ? 0 : offset)];
+    done = end;
+  }
+  for (int64_t row = 0; row < rows && done < columns; ++row) {
+    const int64_t rowOffset = *operands[1].at<int64_t>(row);
+    for (int64_t column = done; column < columns; ++column) {
+      const int64_t offset = rowOffset + *offsets.at<int64_t>(row, column);
+      *to(row, column, offset) = *from(row, column, offset);
     }
   }
 }
@@ -97,26 +99,26 @@ int64_t selectNonNegative(int64_t test, int64_t a, int64_t b) { return test >= 0
 Loop loopFor(ir::ScalarOp op, DataType type) {
   if (const Loop loop = type == DataType::Float32 ? vectorLoops().apply(op) : nullptr) return loop;
   if (op == ir::ScalarOp::Select) {
-    return visitSize(type, []<typename T>(T) -> Loop { return loopOf<scalar::select<T>, 3>; });
+    return visitSize(type, []<typename T>(T) -> Loop { return scalarLoop<scalar::select<T>, 3>; });
   }
-  return visitType(type, [&]<typename T>() { return scalarLoop<typename Computed<T>::Type>(op); });
+  return visitType(type, [&]<typename T>() { return plainLoop<typename Computed<T>::Type>(op); });
 }
 
 Loop castLoop(DataType to, DataType from) {
   if (const Loop loop = vectorLoops().cast(to, from)) return loop;
   if (to == from) return visitSize(to, []<typename T>(T) -> Loop { return copy<T>; });
   return visitType(to, [&]<typename To>() {
-    return visitType(from, []<typename From>() -> Loop { return loopOf<convert<To, From>, 1>; });
+    return visitType(from, []<typename From>() -> Loop { return scalarLoop<convert<To, From>, 1>; });
   });
 }
 
 Loop indexLoop(sym::Kind kind) {
   switch (kind) {
-    case sym::Kind::FloorDiv: return loopOf<floorDivide, 2>;
-    case sym::Kind::Mod: return loopOf<floorModulo, 2>;
+    case sym::Kind::FloorDiv: return scalarLoop<floorDivide, 2>;
+    case sym::Kind::Mod: return scalarLoop<floorModulo, 2>;
     case sym::Kind::Min: return loopFor(ir::ScalarOp::Min, DataType::Int64);
     case sym::Kind::Max: return loopFor(ir::ScalarOp::Max, DataType::Int64);
-    default: return loopOf<selectNonNegative, 3>;
+    default: return scalarLoop<selectNonNegative, 3>;
   }
 }
 

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <span>
+#include <utility>
 
 #include "ir/scalar.h"
 #include "symbolic/expr.h"
 
 namespace tenon::cpu {
+
+/// The most floats that the loops hold in one vector.
+constexpr int64_t widestVector = 16;
 
 /// A matrix in memory. The strides count elements, and a stride of zero repeats them.
 struct View {
@@ -14,6 +18,8 @@ struct View {
   T* at(int64_t row, int64_t column = 0) const {
     return static_cast<T*>(data) + row * rowStride + column * columnStride;
   }
+
+  View transposed() const { return {data, columnStride, rowStride}; }
 
   void* data;
   int64_t rowStride;
@@ -24,11 +30,35 @@ struct View {
 /// operand, accumulates the second one: that is how a tile is reduced along either axis.
 using Loop = void (*)(const View& result, const View* operands, int64_t rows, int64_t columns);
 
+template <auto function, typename Result, typename... Operand, size_t... k>
+void mapScalars(const View& result, const View* operands, int64_t rows, int64_t columns, Result (*)(Operand...),
+                std::index_sequence<k...>) {
+  // Copies, which a store through a byte pointer can't change.
+  const View target = result;
+  const View sources[] = {operands[k]...};
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      *target.at<Result>(row, column) = function(*sources[k].template at<Operand>(row, column)...);
+    }
+  }
+}
+
+/// The loop of a function on single elements. It takes any strides.
+template <auto function, size_t arity>
+void scalarLoop(const View& result, const View* operands, int64_t rows, int64_t columns) {
+  mapScalars<function>(result, operands, rows, columns, function, std::make_index_sequence<arity>());
+}
+
 /// A scalar operation other than Cast, on a computed type. Column strides must be 0 or 1.
 Loop loopFor(ir::ScalarOp op, DataType type);
 
 /// Converts, or copies if the types are equal. It takes any strides.
 Loop castLoop(DataType to, DataType from);
+
+inline void copyFloats(const View& result, const View& source, int64_t rows, int64_t columns) {
+  static const Loop loop = castLoop(DataType::Float32, DataType::Float32);
+  loop(result, &source, rows, columns);
+}
 
 /// An atom of an index expression that has operands, on int64.
 Loop indexLoop(sym::Kind kind);
@@ -51,7 +81,8 @@ struct VectorLoops {
   /// On float32.
   Loop (*apply)(ir::ScalarOp op);
   Loop (*cast)(DataType to, DataType from);
-  /// Replaces each value with exp(value - shift), which must not be positive, and returns their sum.
+  /// Replaces each value with exp(value - shift), which must not be positive, and returns their sum. The count is a
+  /// multiple of widestVector.
   float (*exponentiate)(float* values, int64_t count, float shift);
   /// For each of `positions` windows, whose origins are `step` apart, sums input times filter over the taps.
   void (*depthwise)(float* result, const float* input, int64_t step, int64_t positions, const float* filter,

@@ -128,7 +128,7 @@ int64_t PackedProduct::panelWidth() {
   static const int64_t width = callOneDnn([] {
     for (const int64_t candidate : {16, 8}) {
       const std::string_view kernel = describe(64, 64, 64, candidate).impl_info_str();
-      if (kernel.starts_with("jit_1x1")) return candidate;
+      if (kernel.find("1x1") != std::string_view::npos) return candidate;
     }
     return int64_t{0};
   });

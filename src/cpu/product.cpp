@@ -11,8 +11,8 @@ namespace {
 
 /// Constant weights, as `count` matrices of [columns, depth] in panels: see PackedProduct.
 struct Weights {
-  const float* panelAt(int64_t matrix, int64_t column) const {
-    return static_cast<const float*>(memory.get()) + (matrix * roundUp(columns, width) + column) * paddedDepth;
+  float* panelAt(int64_t matrix, int64_t column) const {
+    return static_cast<float*>(memory.get()) + (matrix * roundUp(columns, width) + column) * paddedDepth;
   }
 
   int64_t count;
@@ -22,43 +22,46 @@ struct Weights {
   std::shared_ptr<void> memory = {};
 };
 
-/// The offset of each element of the axes from `first` on, in row-major order.
-Shape offsetsFrom(const BoundOperand& operand, size_t first) {
-  Shape offsets{0};
-  for (size_t axis = first; axis < operand.shape.size(); ++axis) {
-    Shape longer;
-    for (const int64_t offset : offsets) {
-      for (int64_t k = 0; k < operand.shape[axis]; ++k) longer.push_back(offset + k * operand.strides[axis]);
+/// Copies [columns, depth] into the start of panels that are `paddedDepth` deep.
+void fillPanels(float* panels, int64_t width, int64_t paddedDepth, const View& source, int64_t columns, int64_t depth) {
+  // Short blocks use up each cache line of a source whose columns lie side by side.
+  const int64_t block = source.rowStride == 1 ? 16 : 256;
+  for (int64_t k = 0; k < depth; k += block) {
+    for (int64_t column = 0; column < columns; column += width) {
+      copyFloats({panels + column * paddedDepth + k * width, width, 1},
+                 {source.at<float>(column, k), source.columnStride, source.rowStride}, std::min(block, depth - k),
+                 std::min(width, columns - column));
     }
-    offsets = std::move(longer);
   }
-  return offsets;
 }
 
-/// Element k of a column is at source + matrix * matrixStride + column * columnStride + offsets[k].
-void pack(Weights& weights, const float* source, int64_t matrixStride, int64_t columnStride, const Shape& offsets,
-          ThreadPool& pool) {
-  const int64_t width = weights.width;
-  const int64_t panels = ceilDiv(weights.columns, width);
-  const int64_t panelSize = width * weights.paddedDepth;
-  weights.memory = driver().allocate(static_cast<size_t>(weights.count * panels * panelSize) * sizeof(float));
-  // A task fills several panels together, to use whole cache lines of a source whose columns are side by side.
-  constexpr int64_t together = 8;
-  constexpr int64_t depthBlock = 32;
-  const int64_t tasks = ceilDiv(panels, together);
-  pool.forEach(weights.count * tasks, [&](int64_t task, int) {
-    const int64_t matrix = task / tasks;
-    const int64_t begin = task % tasks * together * width;
-    for (int64_t block = 0; block < weights.paddedDepth; block += depthBlock) {
-      for (int64_t first = begin; first < std::min(begin + together * width, weights.columns); first += width) {
-        float* to = const_cast<float*>(weights.panelAt(matrix, first)) + block * width;
-        const float* from = source + matrix * matrixStride + first * columnStride;
-        for (int64_t k = block; k < std::min(block + depthBlock, weights.paddedDepth); ++k, to += width) {
-          const int64_t present = k < std::ssize(offsets) ? std::min(width, weights.columns - first) : 0;
-          for (int64_t column = 0; column < present; ++column) to[column] = from[column * columnStride + offsets[k]];
-          std::fill(to + present, to + width, 0.0F);
-        }
+void clearPadding(float* panels, int64_t width, int64_t paddedDepth, int64_t columns, int64_t depth) {
+  for (int64_t column = 0; column < columns; column += width) {
+    const int64_t kept = column + width <= columns ? depth : 0;
+    std::fill(panels + column * paddedDepth + kept * width, panels + (column + width) * paddedDepth, 0.0F);
+  }
+}
+
+/// The source is [matrix, column, depth...].
+void pack(Weights& weights, const BoundOperand& source, std::span<void* const> addresses, ThreadPool& pool) {
+  const int64_t size = weights.count * roundUp(weights.columns, weights.width) * weights.paddedDepth;
+  weights.memory = driver().allocate(static_cast<size_t>(size) * sizeof(float));
+  const int64_t run = source.shape.back();
+  const int64_t depth = elementCount({source.shape.begin() + 2, source.shape.end()});
+  const int64_t strip = roundUp(128, weights.width);
+  const int64_t strips = ceilDiv(weights.columns, strip);
+  pool.forEach(weights.count * strips, [&](int64_t task, int) {
+    const int64_t column = task % strips * strip;
+    const int64_t columns = std::min(strip, weights.columns - column);
+    float* panels = weights.panelAt(task / strips, column);
+    clearPadding(panels, weights.width, weights.paddedDepth, columns, depth);
+    for (int64_t k = 0; k < depth; k += run) {
+      float* first = source.data(addresses) + task / strips * source.strides[0] + column * source.strides[1];
+      for (int64_t axis = std::ssize(source.shape) - 2, rest = k / run; axis >= 2; rest /= source.shape[axis--]) {
+        first += rest % source.shape[axis] * source.strides[axis];
       }
+      fillPanels(panels + k * weights.width, weights.width, weights.paddedDepth,
+                 {first, source.strides[1], source.strides.back()}, columns, run);
     }
   });
 }
@@ -85,14 +88,20 @@ class ProductJob : public Job {
     } else {
       columns_ = extents[2];
       depth_ = a_.shape[2];
-      copiesRows_ = weights != nullptr && (a_.strides[2] != 1 || (a_.strides[1] != depth_ && rows_ > 1));
+      // With enough rows, even an operand that changes on every run repays its packing.
+      packsColumns_ =
+          weights == nullptr && PackedProduct::panelWidth() > 0 && std::min({rows_, columns_, depth_}) >= 128;
+      copiesRows_ =
+          (weights != nullptr || packsColumns_) && (a_.strides[2] != 1 || (a_.strides[1] != depth_ && rows_ > 1));
     }
     chooseBlocks(batch, threads);
 
     copiedRows_ = scratch_.reserve<float>(copiesRows_ ? rowBlock_ * depth_ : 0);
     block_ = scratch_.reserve<float>(rowBlock_ * columnBlock_);
     epilogue_.emplace(step, sizes, Tiling(step.program, sizes, 1, columnBlock_), scratch_);
-    if (weights == nullptr || weights->width == 1) return;
+    const int64_t width = PackedProduct::panelWidth();
+    if (width == 0 || (weights == nullptr && !packsColumns_)) return;
+    panels_ = scratch_.reserve<float>(packsColumns_ ? roundUp(columnBlock_, width) * roundUp(depth_, width) : 0);
     size_t bytes = 0;
     for (const int64_t rows : {rowBlock_, (rows_ - 1) % rowBlock_ + 1}) {
       for (const int64_t columns : {columnBlock_, (columns_ - 1) % columnBlock_ + 1}) {
@@ -120,7 +129,7 @@ class ProductJob : public Job {
         multiply(result, a, columnsAt(matrix, column, frame), rows, columns, depth_);
       } else {
         products_.at({rows, columns})
-            .run(block, a.at<float>(0), packedAt(matrix, column), frame.scratch + productScratch_);
+            .run(block, a.at<float>(0), panelsAt(matrix, column, columns, frame), frame.scratch + productScratch_);
       }
       epilogue_->runOn(result, {windows_ ? 0 : matrix, row, column + (windows_ ? matrix * columns_ : 0)}, rows, columns,
                        frame);
@@ -155,7 +164,6 @@ class ProductJob : public Job {
   }
 
   View rowsAt(int64_t matrix, int64_t row, int64_t rows, const Frame& frame) const {
-    static const Loop copy = castLoop(DataType::Float32, DataType::Float32);
     float* first = a_.data(frame.addresses) + matrix * a_.strides[0];
     const View copied{frame.scratchAt<float>(copiedRows_), depth_, 1};
     if (copiesRows_ && windows_) {
@@ -163,16 +171,21 @@ class ProductJob : public Job {
       return copied;
     }
     const View source{first + row * a_.strides[1], a_.strides[1], a_.strides[2]};
-    if (copiesRows_) copy(copied, &source, rows, depth_);
+    if (copiesRows_) copyFloats(copied, source, rows, depth_);
     return copiesRows_ ? copied : source;
   }
 
-  const float* packedAt(int64_t matrix, int64_t column) const {
-    return weights_->panelAt(weights_->count == 1 ? 0 : matrix, column);
+  float* panelsAt(int64_t matrix, int64_t column, int64_t columns, const Frame& frame) const {
+    if (weights_ != nullptr) return weights_->panelAt(weights_->count == 1 ? 0 : matrix, column);
+    auto* panels = frame.scratchAt<float>(panels_);
+    const int64_t width = PackedProduct::panelWidth();
+    clearPadding(panels, width, roundUp(depth_, width), columns, depth_);
+    fillPanels(panels, width, roundUp(depth_, width), columnsAt(matrix, column, frame), columns, depth_);
+    return panels;
   }
 
   View columnsAt(int64_t matrix, int64_t column, const Frame& frame) const {
-    if (weights_ != nullptr) return {const_cast<float*>(packedAt(matrix, column)), depth_, 1};
+    if (weights_ != nullptr) return {panelsAt(matrix, column, 0, frame), depth_, 1};
     return {b_.data(frame.addresses) + matrix * b_.strides[0] + column * b_.strides[1], b_.strides[1], b_.strides[2]};
   }
 
@@ -184,6 +197,7 @@ class ProductJob : public Job {
   /// By the rows and columns of a block.
   std::map<std::pair<int64_t, int64_t>, PackedProduct> products_;
   bool copiesRows_ = false;
+  bool packsColumns_ = false;
   int64_t rows_ = 0;
   int64_t columns_ = 0;
   int64_t depth_ = 0;
@@ -193,6 +207,7 @@ class ProductJob : public Job {
   // Offsets in scratch memory.
   size_t taps_ = 0;
   size_t copiedRows_ = 0;
+  size_t panels_ = 0;
   size_t block_ = 0;
   size_t productScratch_ = 0;
 };
@@ -254,20 +269,22 @@ class ProductKernel : public Kernel {
     const plan::Slot& slot = step_.slots[operand.slot];
     const int64_t panelWidth = PackedProduct::panelWidth();
     if (!slot.isConstant || !isFixed(operand) || (conv == nullptr && panelWidth == 0)) return {};
-    const BoundOperand source(operand, slot, {});
+    BoundOperand source(operand, slot, {});
     if (elementCount(source.shape) == 0) return {};
 
-    const size_t columnAxis = conv != nullptr ? 0 : 1;
-    const Shape offsets = offsetsFrom(source, columnAxis + 1);
-    const int64_t depth = std::ssize(offsets);
-    isDepthwise_ = conv != nullptr && conv->groups > 1 && source.shape[0] == conv->groups && source.shape.back() == 1;
-    const int64_t count = conv == nullptr ? source.shape[0] : isDepthwise_ ? 1 : conv->groups;
-    const int64_t columns = conv == nullptr ? source.shape[1] : source.shape[0] / count;
+    if (conv != nullptr) {
+      isDepthwise_ = conv->groups > 1 && source.shape[0] == conv->groups && source.shape.back() == 1;
+      const int64_t groups = isDepthwise_ ? 1 : conv->groups;
+      source.shape[0] /= groups;
+      source.strides.insert(source.strides.begin(), source.shape[0] * source.strides[0]);
+      source.shape.insert(source.shape.begin(), groups);
+    }
+    const int64_t columns = source.shape[1];
+    const int64_t depth = elementCount({source.shape.begin() + 2, source.shape.end()});
     // Panels one column wide are a plain matrix.
     const int64_t width = isDepthwise_ ? columns : std::max<int64_t>(panelWidth, 1);
-    weights_ = {count, columns, width, isDepthwise_ ? depth : roundUp(depth, width)};
-    pack(*weights_, source.data(addresses), source.strides[0] * (conv != nullptr ? columns : 1),
-         source.strides[columnAxis], offsets, *pool_);
+    weights_ = {source.shape[0], columns, width, isDepthwise_ ? depth : roundUp(depth, width)};
+    pack(*weights_, source, addresses, *pool_);
 
     const auto readsSlot = [&](const plan::Instruction& instruction) { return instruction.slot == operand.slot; };
     if (step_.operands[0].slot == operand.slot || std::ranges::any_of(step_.program.instructions, readsSlot)) return {};

@@ -76,7 +76,7 @@ class Cursor {
   }
 
   HWY_INLINE Vector whole(int64_t column) const { return load(data_ + (column & mask_)); }
-  HWY_INLINE Vector part(int64_t column, int64_t count) const { return loadPart(data_ + (column & mask_), count); }
+  HWY_INLINE Vector part(int64_t count) const { return loadPart(data_, count); }
 
  private:
   const T* data_;
@@ -85,19 +85,19 @@ class Cursor {
 
 template <auto function, typename Result, typename... Operand>
 HWY_INLINE void mapRow(Result* result, int64_t columns, Cursor<Operand>... operands) {
+  if (columns < lanes()) return storePart(function(operands.part(columns)...), result, columns);
+  // The last vector may overlap the one before it. It is computed first, in case the result replaces an operand.
+  const int64_t end = columns - lanes();
+  const Vector last = function(operands.whole(end)...);
   int64_t column = 0;
-  for (; column + 2 * lanes() <= columns; column += 2 * lanes()) {
+  for (; column + lanes() < end; column += 2 * lanes()) {
     const Vector first = function(operands.whole(column)...);
     const Vector second = function(operands.whole(column + lanes())...);
     store(first, result + column);
     store(second, result + column + lanes());
   }
-  if (column + lanes() <= columns) {
-    store(function(operands.whole(column)...), result + column);
-    column += lanes();
-  }
-  const int64_t rest = columns - column;
-  if (rest > 0) storePart(function(operands.part(column, rest)...), result + column, rest);
+  if (column < end) store(function(operands.whole(column)...), result + column);
+  store(last, result + end);
 }
 
 template <auto function, typename Result, typename... Operand, size_t... k>
@@ -117,6 +117,9 @@ void map(const View& result, const View* operands, int64_t rows, int64_t columns
 /// An operation that can also reduce each row to one element.
 template <auto function, auto scalarFunction>
 void mapOrFold(const View& result, const View* operands, int64_t rows, int64_t columns) {
+  if (HWY_MEM_OPS_MIGHT_FAULT && columns < lanes()) {
+    return scalarLoop<scalarFunction, 2>(result, operands, rows, columns);
+  }
   if (result.columnStride != 0) return map<function, float, float, float>(result, operands, rows, columns);
   HWY_ALIGN float buffer[maxLanes];
   for (int64_t row = 0; row < rows; ++row) {
@@ -190,24 +193,57 @@ Loop apply(ir::ScalarOp op) {
 /// The scalar conversion, in a loop that the compiler vectorizes for this instruction set.
 template <typename To, typename From>
 void convertRows(const View& result, const View* operands, int64_t rows, int64_t columns) {
-  const int64_t toStride = result.columnStride;
-  const int64_t fromStride = operands[0].columnStride;
+  if (result.columnStride != 1 || operands[0].columnStride != 1) {
+    return scalarLoop<convert<To, From>, 1>(result, operands, rows, columns);
+  }
   for (int64_t row = 0; row < rows; ++row) {
     To* to = result.at<To>(row);
     const From* from = operands[0].at<From>(row);
-    if (toStride == 1 && fromStride == 1) {
-      for (int64_t column = 0; column < columns; ++column) to[column] = convert<To>(from[column]);
-    } else {
-      for (int64_t column = 0; column < columns; ++column) {
-        to[column * toStride] = convert<To>(from[column * fromStride]);
-      }
-    }
+    for (int64_t column = 0; column < columns; ++column) to[column] = convert<To>(from[column]);
   }
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// From contiguous columns to contiguous rows, in squares of four. The last of them may overlap the others.
+void transpose(View result, View source, int64_t rows, int64_t columns) {
+  const hn::Full128<float> four;
+  for (int64_t nextColumn = 0; nextColumn < columns; nextColumn += 4) {
+    const int64_t column = std::min(nextColumn, columns - 4);
+    for (int64_t nextRow = 0; nextRow < rows; nextRow += 4) {
+      const int64_t row = std::min(nextRow, rows - 4);
+      const float* from = source.at<float>(0, column) + row;
+      float* to = result.at<float>(row) + column;
+      const auto a = hn::LoadU(four, from);
+      const auto b = hn::LoadU(four, from + source.columnStride);
+      const auto c = hn::LoadU(four, from + 2 * source.columnStride);
+      const auto d = hn::LoadU(four, from + 3 * source.columnStride);
+      const auto lowEven = hn::InterleaveLower(four, a, c);
+      const auto lowOdd = hn::InterleaveLower(four, b, d);
+      const auto highEven = hn::InterleaveUpper(four, a, c);
+      const auto highOdd = hn::InterleaveUpper(four, b, d);
+      hn::StoreU(hn::InterleaveLower(four, lowEven, lowOdd), four, to);
+      hn::StoreU(hn::InterleaveUpper(four, lowEven, lowOdd), four, to + result.rowStride);
+      hn::StoreU(hn::InterleaveLower(four, highEven, highOdd), four, to + 2 * result.rowStride);
+      hn::StoreU(hn::InterleaveUpper(four, highEven, highOdd), four, to + 3 * result.rowStride);
+    }
+  }
+}
+#endif
+
 void copy(const View& result, const View* operands, int64_t rows, int64_t columns) {
-  const bool isPlain = result.columnStride == 1 && (operands[0].columnStride == 0 || operands[0].columnStride == 1);
-  (isPlain ? map<same, float, float> : convertRows<float, float>)(result, operands, rows, columns);
+  const View& source = operands[0];
+  if (result.columnStride == 1 && (source.columnStride == 0 || source.columnStride == 1) && columns >= lanes()) {
+    return map<same, float, float>(result, operands, rows, columns);
+  }
+#if HWY_TARGET != HWY_SCALAR
+  if (rows >= 4 && columns >= 4) {
+    if (result.columnStride == 1 && source.rowStride == 1) return transpose(result, source, rows, columns);
+    if (result.rowStride == 1 && source.columnStride == 1) {
+      return transpose(result.transposed(), source.transposed(), columns, rows);
+    }
+  }
+#endif
+  scalarLoop<convert<float, float>, 1>(result, operands, rows, columns);
 }
 
 template <typename T>
@@ -228,23 +264,18 @@ Loop cast(DataType to, DataType from) {
 }
 
 /// Terms this small can't matter beside the row's largest, which is 1, and subnormal ones would slow the product.
-HWY_INLINE Vector softmaxTerm(Vector x) {
-  const auto vanishes = hn::Lt(x, splat(-64.0F));
-  return hn::IfThenZeroElse(vanishes, moderateExp(hn::IfThenZeroElse(vanishes, x)));
+HWY_INLINE Vector softmaxTerm(Vector value, float shift) {
+  const Vector power = hn::Mul(hn::Sub(value, splat(shift)), splat(log2OfE));
+  const auto vanishes = hn::Lt(power, splat(-90.0F));
+  return hn::IfThenZeroElse(vanishes, exp2(hn::IfThenZeroElse(vanishes, power)));
 }
 
 float exponentiate(float* values, int64_t count, float shift) {
   Vector sum = splat(0);
-  int64_t column = 0;
-  for (; column + lanes() <= count; column += lanes()) {
-    const Vector term = softmaxTerm(hn::Sub(load(values + column), splat(shift)));
+  for (int64_t column = 0; column < count; column += lanes()) {
+    const Vector term = softmaxTerm(load(values + column), shift);
     store(term, values + column);
     sum = hn::Add(sum, term);
-  }
-  if (const int64_t rest = count - column; rest > 0) {
-    const Vector term = softmaxTerm(hn::Sub(loadPart(values + column, rest), splat(shift)));
-    storePart(term, values + column, rest);
-    sum = hn::Add(sum, hn::IfThenElseZero(hn::FirstN(Floats(), static_cast<size_t>(rest)), term));
   }
   return hn::GetLane(hn::SumOfLanes(Floats(), sum));
 }

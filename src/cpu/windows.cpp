@@ -67,7 +67,6 @@ Windows::Run Windows::runAt(int64_t position, int64_t limit, Tap* taps) const {
 }
 
 void Windows::gather(float* matrix, const float* input, int64_t position, int64_t count, Tap* taps) const {
-  static const Loop copy = castLoop(DataType::Float32, DataType::Float32);
   const int64_t depth = tapCount() * channels_;
   while (count > 0) {
     const Run run = runAt(position, count, taps);
@@ -79,7 +78,7 @@ void Windows::gather(float* matrix, const float* input, int64_t position, int64_
         tap.length += next->length;
       }
       const View source{const_cast<float*>(input + run.origin + tap.input), run.step, 1};
-      copy({matrix + tap.filter, depth, 1}, &source, run.positions, tap.length);
+      copyFloats({matrix + tap.filter, depth, 1}, source, run.positions, tap.length);
     }
     matrix += run.positions * depth;
     position += run.positions;
