@@ -146,7 +146,9 @@ class ProductJob : public Job {
     const int64_t wanted = threads == 1 ? 1 : std::clamp<int64_t>(work / leastWork, 1, int64_t{4} * threads);
 
     columnBlock_ = evenBlock(columns_, 192, columnMultiple);
-    rowBlock_ = evenBlock(rows_, std::clamp<int64_t>((1 << 18) / std::max<int64_t>(depth_, 1), 96, 256), rowMultiple);
+    // The more rows, the fewer passes over the weights; but copied ones should stay in the second-level cache.
+    const int64_t mostRows = copiesRows_ ? std::clamp<int64_t>((1 << 17) / std::max<int64_t>(depth_, 1), 96, 264) : 264;
+    rowBlock_ = evenBlock(rows_, mostRows, rowMultiple);
     const auto count = [&](int64_t columns) { return batch * ceilDiv(rows_, rowBlock_) * ceilDiv(columns_, columns); };
     while (count(columnBlock_) < wanted) {
       if (columnBlock_ > columnMultiple && (columnBlock_ >= rowBlock_ || rowBlock_ <= 2 * rowMultiple)) {
