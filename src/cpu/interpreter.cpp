@@ -208,7 +208,7 @@ class Interpreter {
 class LoopJob : public Job {
  public:
   LoopJob(const plan::Step& step, const sym::Bindings& sizes, int threads)
-      : tape_(step, sizes, Tiling(step.program, sizes), scratch_),
+      : tape_(step, sizes, Tiling(step.program, sizes, threads), scratch_),
         tiles_(tape_.tiling.tileCount(tape_.tiling.outerAxes)) {
     // A task is worth handing to another core from a few microseconds on.
     constexpr int64_t leastElements = 16384;

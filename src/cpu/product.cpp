@@ -309,7 +309,9 @@ class ProductKernel : public Kernel {
 bool runsConvolution(const ir::Node& node) {
   const ir::Node& weights = *node.inputs[1];
   const std::optional<Shape> shape = sym::toShape(weights.shape);
-  return weights.isConstant && shape && elementCount(*shape) > 0 && node.rank() <= Windows::maxRank + 2;
+  // Only a kernel that runs after loading is offered its weights to pack.
+  return weights.isConstant && !node.isConstant && shape && elementCount(*shape) > 0 &&
+         node.rank() <= Windows::maxRank + 2;
 }
 
 std::shared_ptr<Kernel> makeProductKernel(const plan::Step& step, std::shared_ptr<ThreadPool> pool) {

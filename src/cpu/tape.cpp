@@ -160,8 +160,18 @@ class Translator {
     return true;
   }
 
+  /// Whether an offset is a multiple, or a sum with a multiple, of a position along an empty axis.
+  bool indexesNothing(size_t offset) const {
+    const Operation& operation = operations_[offset];
+    if (operation.action == Action::Bound) return operation.offset <= 0;
+    return std::ranges::any_of(operation.operands, [&](size_t operand) { return indexesNothing(operand); });
+  }
+
   size_t load(const plan::Instruction& instruction, std::vector<size_t> offsets) {
     const DataType type = instruction.type;
+    // There is nothing to read, but the offset must still be computed to raise the fault.
+    if (!offsets.empty() && indexesNothing(offsets[0]))
+      return cast(combine(ScalarOp::Mul, offsets[0], integer(0)), type);
     const size_t source = add(memory(instruction, offsets));
     if (!offsets.empty()) {
       return add({Place::Scratch, Action::Move, type, 0, moveOperands(source, offsets), gatherLoop(type)});

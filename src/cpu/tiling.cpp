@@ -118,7 +118,7 @@ LinearForm::LinearForm(const sym::Expr& expr, size_t rank, const sym::Bindings& 
   }
 }
 
-Tiling::Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes)
+Tiling::Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes, int threads)
     : extents(extentsOf(program, sizes)), steps(extents.size(), 1) {
   const std::vector<Access> accesses = accessesOf(program, extents.size(), sizes);
   mergeAxes(extents, program.innerAxes, accesses);
@@ -151,6 +151,14 @@ Tiling::Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes)
                        [&](size_t axis) { return std::min(extents[axis], rows); });
   }
   steps[rowAxis] = evenBlock(extents[rowAxis], rows, transposedAxes != 0 ? 16 : 1);
+
+  // Threads share out only the outer tiles, of which a long reduction may have too few.
+  for (const auto& [axis, least] : {std::pair{rowAxis, 1}, {columnAxis, 64}}) {
+    while ((outerAxes & bit(axis)) != 0 && steps[axis] >= 2 * least && tileCount(outerAxes) < threads &&
+           tileCount(innerAxes) >= 64) {
+      steps[axis] = roundUp(ceilDiv(steps[axis], 2), least);
+    }
+  }
 }
 
 Tiling::Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes, size_t rows, int64_t columns)

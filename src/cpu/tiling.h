@@ -21,7 +21,7 @@ constexpr uint64_t bit(size_t axis) { return uint64_t{1} << axis; }
 
 struct Tiling {
   /// Merges axes where it can, and picks the two along which memory is read and written best.
-  Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes);
+  Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes, int threads);
 
   /// For an epilogue, which is handed blocks of the last axis and another, at most `columns` wide.
   Tiling(const plan::LoopProgram& program, const sym::Bindings& sizes, size_t rows, int64_t columns);

@@ -119,6 +119,13 @@ TEST(Loops, AGatherClampsAnIndexOutOfRangeAndReportsIt) {
   }
 }
 
+TEST(Loops, AGatherFromNothingReadsNothingAndReportsIt) {
+  StepBuilder b({100000});
+  const int row = b.bound(b.constant(int64_t{0}), sizeSymbol(0));
+  b.store(b.load(b.input(std::vector<float>{}), b.index(0), {row}), b.index(0), 100000);
+  EXPECT_EQ(b.run({0}), 1);
+}
+
 TEST(Loops, PoolingWindowsSkipThePadding) {
   constexpr int64_t width = 41;
   constexpr int64_t channels = 19;
