@@ -44,6 +44,8 @@ class Tensor {
 
   const void* data() const { return data_.get(); }
 
+  bool isBorrowed() const { return !writable_; }
+
   /// Throws for a borrowed tensor.
   void* mutableData();
 

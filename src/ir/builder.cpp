@@ -151,6 +151,11 @@ Value Builder::cast(Value value, DataType type) {
   if (const auto* viewed = value->as<View>(); viewed != nullptr && !value->inputs[0]->is<Input, Constant>()) {
     return view(cast(value->inputs[0], type), value->shape, viewed->position);
   }
+  if (const auto* joined = value->as<Concat>(); joined != nullptr && value->isConstant) {
+    std::vector<Value> pieces;
+    for (Value piece : value->inputs) pieces.push_back(cast(piece, type));
+    return concat(std::move(pieces), joined->axis);
+  }
   return apply(ScalarOp::Cast, {value}, type);
 }
 

@@ -1,5 +1,7 @@
 #include "ir/query.h"
 
+#include <algorithm>
+
 namespace tenon::ir {
 namespace {
 
@@ -76,6 +78,26 @@ std::optional<Expr> formulaOf(Value value) {
   if (const auto* iota = value->as<Iota>()) return iota->formula;
   if (const auto uniform = uniformValueOf(value)) return Expr(uniform->as<int64_t>());
   return std::nullopt;
+}
+
+std::vector<std::vector<Value>> readersOf(const Graph& graph) {
+  std::vector<std::vector<Value>> readers(graph.nodes.size());
+  for (const auto& node : graph.nodes) {
+    for (Value input : node->inputs) readers[input->id].push_back(node.get());
+  }
+  for (Value output : graph.outputs) readers[output->id].push_back(nullptr);
+  return readers;
+}
+
+std::vector<std::string> originsOf(std::vector<Value> values) {
+  std::ranges::sort(values, {}, &Node::id);
+  std::vector<std::string> origins;
+  for (Value value : values) {
+    for (const std::string& origin : value->origins) {
+      if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+    }
+  }
+  return origins;
 }
 
 }  // namespace tenon::ir

@@ -30,4 +30,10 @@ Viewed peel(Value value);
 /// Whether it is a View that keeps all elements in their row-major order.
 bool isReshape(Value value);
 
+/// For each node, the nodes that read it, once for each of their inputs. A graph output has a null reader too.
+std::vector<std::vector<Value>> readersOf(const Graph& graph);
+
+/// The ONNX nodes behind the values, in the order of the graph, each once.
+std::vector<std::string> originsOf(std::vector<Value> values);
+
 }  // namespace tenon::ir

@@ -34,8 +34,8 @@ struct Instruction {
 };
 
 /// Runs for each position in `extents`, which expressions name by sym::Expr::index. The last axis is the one along
-/// which the first store is contiguous, if any is. No two positions store to one element, except that a store whose
-/// offset uses no inner axis happens once for each outer position, even if the inner axes are empty.
+/// which memory is most likely contiguous. No two positions store to one element, except that a store whose offset
+/// uses no inner axis happens once for each outer position, even if the inner axes are empty.
 struct LoopProgram {
   Dims extents;
   /// Bit k is set if axis k is reduced over. Reductions may depend on earlier ones, as those of a softmax do.

@@ -32,6 +32,8 @@ struct Slot {
   /// No step of a run writes it, so a kernel may read it before the one before it has finished.
   bool isConstant;
   bool isWritten;
+  /// The size of the whole buffer.
+  Expr elements = {};
 };
 
 /// A strided tensor that a heavy operation reads. The offset and strides count elements.
@@ -115,6 +117,9 @@ void forEachStage(const std::vector<Stage>& stages, const std::function<void(con
 
 /// "matmul", "conv", "attention", "compact", "reduction" or "pointwise".
 std::string_view kindOf(const Step& step);
+
+/// Reports that the step raised the fault word.
+[[noreturn]] void failOnIndex(const Step& step);
 
 /// The text form, which leaves out the buffers' numbers: steps with the same text can share a kernel.
 std::string toString(const Step& step);
