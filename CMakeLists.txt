@@ -30,7 +30,6 @@ if(TENON_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()
-add_link_options(LINKER:--unresolved-symbols=ignore-all,--export-dynamic,-z,lazy)
 
 include(GNUInstallDirs)
 find_package(fmt REQUIRED)

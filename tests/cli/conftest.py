@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from affine import SHIFT, X, affine_model
 
+from affine import SHIFT, X, affine_model
 from harness import tenon
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from affine import X, parse
 
+from affine import X, parse
 from harness import PROGRAM, ROOT
 
 BUILD = PROGRAM.parent.parent

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+
 from affine import X, affine_model, error_of, parse
 
 RUN = ["--inputs", "x.npy", "shift.npy", "--outputDir", "out"]

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from affine import SHIFT, WEIGHT, X, affine_model, parse
 from onnx import TensorProto, helper, numpy_helper
 
+from affine import SHIFT, WEIGHT, X, affine_model, parse
 from harness import assert_close, run, tenon
 
 NUMPY_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
