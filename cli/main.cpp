@@ -173,8 +173,8 @@ class Program {
     command.add_option("--inputs")
         ->description(".npy or TensorProto files, in the order of the inputs or as name:FILE")
         ->type_name("FILE")
-        ->expected(-1)
-        ->allow_extra_args();
+        ->allow_extra_args()
+        ->take_all();
     command.add_option("--outputDir")
         ->description("Where output_N.npy goes. Repeat both flags for more data sets")
         ->type_name("DIR")
