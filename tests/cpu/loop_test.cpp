@@ -103,7 +103,7 @@ TEST(Loops, LongSumsStayAccurateAlongEitherAxis) {
     const int value = b.load(b.input(std::vector(4'000'000, 0.1F)), b.denseOffset());
     const int out = b.store(b.reduce(Add, value), b.index(1), columns);
     b.run();
-    EXPECT_TRUE(areClose(b.result(out), std::vector(columns, 0.1 * static_cast<double>(rows)), 3e-6));
+    EXPECT_TRUE(areClose(b.result(out), std::vector(columns, 0.1 * static_cast<double>(rows))));
   }
 }
 
