@@ -16,7 +16,8 @@ constexpr uint64_t firstTile = bit(63);
 constexpr uint64_t everything = ~uint64_t{0};
 
 /// Runs the loop as one long row where the rows of every view follow each other.
-void applyFlat(Loop loop, View result, std::span<View> operands, int64_t rows, int64_t columns) {
+template <typename Function>
+void applyFlat(Function loop, View result, std::span<View> operands, int64_t rows, int64_t columns) {
   const auto runsOn = [&](const View& view) {
     return columns == 1 ? view.rowStride == 0 || view.rowStride == 1 : view.rowStride == columns * view.columnStride;
   };
@@ -129,18 +130,27 @@ class Interpreter {
       const View result = views_[id] = locate(operation);
       const int64_t rows = rowsOf(operation.axes);
       const int64_t columns = columnsOf(operation.axes);
-      std::array<View, 3> operands;
+      std::array<View, Operation::maxOperands> operands;
       const size_t count = operation.operands.size();
       for (size_t k = 0; k < count; ++k) operands[k] = views_[operation.operands[k]];
       switch (operation.action) {
         case Action::None: break;
         case Action::Index: index(operation, result, rows, columns); break;
-        case Action::Apply: applyFlat(operation.loop, result, {operands.data(), count}, rows, columns); break;
+        case Action::Apply: apply(operation, result, {operands.data(), count}, rows, columns); break;
         case Action::Move: operation.loop(result, operands.data(), rows, columns); break;
         case Action::Bound: bound(operation.offset, result, operands[0], rows, columns); break;
         case Action::Reduce: reduce(operation, result, rows, columns); break;
       }
     }
+  }
+
+  static void apply(const Operation& operation, const View& result, std::span<View> operands, int64_t rows,
+                    int64_t columns) {
+    if (operation.links.size() <= 1) return applyFlat(operation.loop, result, operands, rows, columns);
+    const auto chain = [&](const View& to, const View* from, int64_t height, int64_t width) {
+      vectorLoops().chain(to, from, operation.links, height, width);
+    };
+    applyFlat(chain, result, operands, rows, columns);
   }
 
   void index(const Operation& operation, const View& result, int64_t rows, int64_t columns) const {

@@ -81,6 +81,10 @@ struct VectorLoops {
   /// On float32.
   Loop (*apply)(ir::ScalarOp op);
   Loop (*cast)(DataType to, DataType from);
+  /// Combines operands[0] with each later operand in turn, by Add, Sub, Mul, Div, Min or Max. The result is none of
+  /// them.
+  void (*chain)(const View& result, const View* operands, std::span<const ir::ScalarOp> links, int64_t rows,
+                int64_t columns);
   /// Replaces each value with exp(value - shift), which must not be positive, and returns their sum. The count is a
   /// multiple of widestVector.
   float (*exponentiate)(float* values, int64_t count, float shift);

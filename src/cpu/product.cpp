@@ -145,9 +145,12 @@ class ProductJob : public Job {
     const int64_t work = batch * rows_ * columns_ * std::max<int64_t>(depth_, 16);
     const int64_t wanted = threads == 1 ? 1 : std::clamp<int64_t>(work / leastWork, 1, int64_t{4} * threads);
 
-    columnBlock_ = evenBlock(columns_, 192, columnMultiple);
-    // The more rows, the fewer passes over the weights; but copied ones should stay in the second-level cache.
-    const int64_t mostRows = copiesRows_ ? std::clamp<int64_t>((1 << 17) / std::max<int64_t>(depth_, 1), 96, 264) : 264;
+    // Each pass over a block's weights should find them in the second-level cache, which shallow ones leave room in.
+    columnBlock_ = evenBlock(columns_, depth_ <= 256 ? 384 : 192, columnMultiple);
+    // More rows mean fewer passes over the weights and fewer calls, but a block and its copied rows should stay in
+    // the second-level cache.
+    int64_t mostRows = std::max<int64_t>(32768 / columnBlock_, 264);
+    if (copiesRows_) mostRows = std::clamp<int64_t>(65536 / std::max<int64_t>(depth_, 1), 96, mostRows);
     rowBlock_ = evenBlock(rows_, mostRows, rowMultiple);
     const auto count = [&](int64_t columns) { return batch * ceilDiv(rows_, rowBlock_) * ceilDiv(columns_, columns); };
     while (count(columnBlock_) < wanted) {

@@ -19,6 +19,10 @@ class Translator {
 
   /// Returns the operations that store.
   std::vector<size_t> translate() {
+    uses_.resize(step_.program.instructions.size());
+    for (const plan::Instruction& instruction : step_.program.instructions) {
+      for (const int operand : instruction.operands) ++uses_[operand];
+    }
     std::vector<size_t> stores;
     for (const plan::Instruction& instruction : step_.program.instructions) {
       values_.push_back(translate(instruction));
@@ -41,7 +45,7 @@ class Translator {
       case Kind::Accumulator: return add({Place::Accumulator, Action::None, type, tiling_.outerAxes});
       case Kind::Apply:
         if (instruction.op == ScalarOp::Cast) return cast(cast(operands[0], instruction.type), type);
-        return apply(loopFor(instruction.op, operations_[operands.back()].type), type, operands);
+        return link(apply(loopFor(instruction.op, operations_[operands.back()].type), type, operands), instruction);
       case Kind::Bound:
         return add({.place = Place::Scratch,
                     .action = Action::Bound,
@@ -69,6 +73,29 @@ class Translator {
 
   size_t apply(Loop loop, DataType type, std::vector<size_t> operands) {
     return add({Place::Scratch, Action::Apply, type, 0, std::move(operands), loop});
+  }
+
+  /// Lets cheap arithmetic on floats continue the chain of an operand that nothing else uses, which saves a pass.
+  size_t link(size_t id, const plan::Instruction& instruction) {
+    using enum ScalarOp;
+    const ScalarOp op = instruction.op;
+    const bool commutes = op == Add || op == Mul || op == Min || op == Max;
+    Operation& operation = operations_[id];
+    if (operation.type != DataType::Float32 || !(commutes || op == Sub || op == Div)) return id;
+    for (size_t side = 0; side < (commutes ? 2U : 1U); ++side) {
+      const Operation& before = operations_[operation.operands[side]];
+      if (before.links.empty() || uses_[instruction.operands[side]] > 1 || before.axes != operation.axes ||
+          before.operands.size() == Operation::maxOperands) {
+        continue;
+      }
+      const size_t other = operation.operands[1 - side];
+      operation.operands = before.operands;
+      operation.operands.push_back(other);
+      operation.links = before.links;
+      break;
+    }
+    operation.links.push_back(op);
+    return id;
   }
 
   size_t cast(size_t value, DataType type) {
@@ -204,6 +231,7 @@ class Translator {
   std::vector<Operation>& operations_;
   /// The operation that holds each instruction's result.
   std::vector<size_t> values_;
+  std::vector<int> uses_;
   std::vector<std::pair<sym::Expr, size_t>> indices_;
   /// The 16-bit float that a float came from.
   std::map<size_t, size_t> widened_;

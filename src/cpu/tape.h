@@ -10,6 +10,8 @@ namespace tenon::cpu {
 /// Its result spans only those of the tile's two axes that it varies along, and is computed again only when the tile
 /// moves along one of its `axes`.
 struct Operation {
+  static constexpr size_t maxOperands = 8;
+
   /// Where the result is.
   enum class Place : uint8_t {
     Scratch,      ///< At `location` in the task's scratch memory.
@@ -21,7 +23,7 @@ struct Operation {
   enum class Action : uint8_t {
     None,    ///< The result is there already.
     Index,   ///< `offset` plus `strides` times the position.
-    Apply,   ///< `loop` on the operands.
+    Apply,   ///< `loop` on the operands, or their chain if there are several `links`.
     Move,    ///< A gather or scatter `loop` on the operands.
     Bound,   ///< The operand, clamped to [0, offset).
     Reduce,  ///< Starts from `constant`, and takes in the operand by `loop`. `fill` copies its type.
@@ -39,6 +41,7 @@ struct Operation {
   Shape strides = {};
   uint64_t constant = 0;
   int64_t elementBytes = static_cast<int64_t>(sizeOf(type));
+  std::vector<ir::ScalarOp> links = {};
   /// For a Reduce over several tiles: what runs for each, and the bytes between its levels of partial results.
   std::vector<size_t> body = {};
   size_t levelBytes = 0;

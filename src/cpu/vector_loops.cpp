@@ -4,9 +4,11 @@
 
 #include "cpu/loops.h"
 
-// SSE alone is too old, and the extensions of AVX-512 add too little here, to be worth their compile time.
+// SSE alone is too old, and the extensions of AVX-512 add too little here, to be worth their compile time. Vectors
+// whose size is unknown when compiling can't be kept in arrays.
 #undef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1))
+#define HWY_DISABLED_TARGETS \
+  (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1) | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector_loops.cpp"
 #include <hwy/foreach_target.h>
@@ -19,9 +21,7 @@ namespace {
 
 using Bytes = hn::Rebind<uint8_t, Floats>;
 
-constexpr size_t maxLanes = hn::MaxLanes(Floats());
-
-HWY_INLINE int64_t lanes() { return static_cast<int64_t>(hn::Lanes(Floats())); }
+constexpr int64_t lanes = hn::MaxLanes(Floats());
 
 // A vector holds elements of any of these types as floats, and a bool as a lane of all ones or all zeros.
 
@@ -42,9 +42,9 @@ HWY_INLINE Vector loadPart(const T* from, int64_t count) {
   if constexpr (!HWY_MEM_OPS_MIGHT_FAULT && std::is_same_v<T, float>) {
     return hn::MaskedLoad(hn::FirstN(Floats(), static_cast<size_t>(count)), Floats(), from);
   } else {
-    T padded[maxLanes] = {};
-    for (size_t lane = 0; lane < maxLanes; ++lane) {
-      if (static_cast<int64_t>(lane) < count) padded[lane] = from[lane];
+    T padded[lanes] = {};
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      if (lane < count) padded[lane] = from[lane];
     }
     return load(padded);
   }
@@ -55,10 +55,10 @@ HWY_INLINE void storePart(Vector value, T* to, int64_t count) {
   if constexpr (!HWY_MEM_OPS_MIGHT_FAULT && std::is_same_v<T, float>) {
     hn::BlendedStore(value, hn::FirstN(Floats(), static_cast<size_t>(count)), Floats(), to);
   } else {
-    T padded[maxLanes];
+    T padded[lanes];
     store(value, padded);
-    for (size_t lane = 0; lane < maxLanes; ++lane) {
-      if (static_cast<int64_t>(lane) < count) to[lane] = padded[lane];
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      if (lane < count) to[lane] = padded[lane];
     }
   }
 }
@@ -70,7 +70,7 @@ class Cursor {
   HWY_INLINE Cursor(const View& view, int64_t row, void* copies)
       : data_(view.at<T>(row)), mask_(view.columnStride == 0 ? 0 : -1) {
     if (view.columnStride == 0) {
-      std::fill_n(static_cast<T*>(copies), maxLanes, *data_);
+      std::fill_n(static_cast<T*>(copies), lanes, *data_);
       data_ = static_cast<T*>(copies);
     }
   }
@@ -85,16 +85,16 @@ class Cursor {
 
 template <auto function, typename Result, typename... Operand>
 HWY_INLINE void mapRow(Result* result, int64_t columns, Cursor<Operand>... operands) {
-  if (columns < lanes()) return storePart(function(operands.part(columns)...), result, columns);
+  if (columns < lanes) return storePart(function(operands.part(columns)...), result, columns);
   // The last vector may overlap the one before it. It is computed first, in case the result replaces an operand.
-  const int64_t end = columns - lanes();
+  const int64_t end = columns - lanes;
   const Vector last = function(operands.whole(end)...);
   int64_t column = 0;
-  for (; column + lanes() < end; column += 2 * lanes()) {
+  for (; column + lanes < end; column += 2 * lanes) {
     const Vector first = function(operands.whole(column)...);
-    const Vector second = function(operands.whole(column + lanes())...);
+    const Vector second = function(operands.whole(column + lanes)...);
     store(first, result + column);
-    store(second, result + column + lanes());
+    store(second, result + column + lanes);
   }
   if (column < end) store(function(operands.whole(column)...), result + column);
   store(last, result + end);
@@ -103,7 +103,7 @@ HWY_INLINE void mapRow(Result* result, int64_t columns, Cursor<Operand>... opera
 template <auto function, typename Result, typename... Operand, size_t... k>
 HWY_INLINE void mapRows(const View& result, const View* operands, int64_t rows, int64_t columns,
                         std::index_sequence<k...>) {
-  HWY_ALIGN float copies[sizeof...(k)][maxLanes];
+  HWY_ALIGN float copies[sizeof...(k)][lanes];
   for (int64_t row = 0; row < rows; ++row) {
     mapRow<function>(result.at<Result>(row), columns, Cursor<Operand>(operands[k], row, copies[k])...);
   }
@@ -117,25 +117,25 @@ void map(const View& result, const View* operands, int64_t rows, int64_t columns
 /// An operation that can also reduce each row to one element.
 template <auto function, auto scalarFunction>
 void mapOrFold(const View& result, const View* operands, int64_t rows, int64_t columns) {
-  if (HWY_MEM_OPS_MIGHT_FAULT && columns < lanes()) {
+  if (HWY_MEM_OPS_MIGHT_FAULT && columns < lanes) {
     return scalarLoop<scalarFunction, 2>(result, operands, rows, columns);
   }
   if (result.columnStride != 0) return map<function, float, float, float>(result, operands, rows, columns);
-  HWY_ALIGN float buffer[maxLanes];
+  HWY_ALIGN float buffer[lanes];
   for (int64_t row = 0; row < rows; ++row) {
     float total = *operands[0].at<float>(row);
     int64_t column = 0;
-    if (columns >= 2 * lanes()) {
+    if (columns >= 2 * lanes) {
       const Cursor<float> values(operands[1], row, buffer);
       Vector even = values.whole(0);
-      Vector odd = values.whole(lanes());
-      for (column = 2 * lanes(); column + 4 * lanes() <= columns; column += 4 * lanes()) {
-        even = function(even, function(values.whole(column), values.whole(column + lanes())));
-        odd = function(odd, function(values.whole(column + 2 * lanes()), values.whole(column + 3 * lanes())));
+      Vector odd = values.whole(lanes);
+      for (column = 2 * lanes; column + 4 * lanes <= columns; column += 4 * lanes) {
+        even = function(even, function(values.whole(column), values.whole(column + lanes)));
+        odd = function(odd, function(values.whole(column + 2 * lanes), values.whole(column + 3 * lanes)));
       }
-      for (; column + lanes() <= columns; column += lanes()) odd = function(odd, values.whole(column));
+      for (; column + lanes <= columns; column += lanes) odd = function(odd, values.whole(column));
       store(function(even, odd), buffer);
-      for (int64_t half = lanes() / 2; half > 0; half /= 2) {
+      for (int64_t half = lanes / 2; half > 0; half /= 2) {
         for (int64_t lane = 0; lane < half; ++lane) buffer[lane] = scalarFunction(buffer[lane], buffer[lane + half]);
       }
       total = scalarFunction(total, buffer[0]);
@@ -146,6 +146,7 @@ void mapOrFold(const View& result, const View* operands, int64_t rows, int64_t c
 }
 
 HWY_INLINE Vector same(Vector x) { return x; }
+HWY_INLINE Vector second(Vector /*a*/, Vector b) { return b; }
 HWY_INLINE Vector add(Vector a, Vector b) { return hn::Add(a, b); }
 HWY_INLINE Vector sub(Vector a, Vector b) { return hn::Sub(a, b); }
 HWY_INLINE Vector mul(Vector a, Vector b) { return hn::Mul(a, b); }
@@ -190,6 +191,67 @@ Loop apply(ir::ScalarOp op) {
   }
 }
 
+/// Takes `count` vectors of one row through all the links, in registers. If `part` is not zero, the one vector has only
+/// so many elements.
+template <int count>
+HWY_INLINE void chainVectors(const View& result, const View* operands, std::span<const ir::ScalarOp> links, int64_t row,
+                             int64_t column, int64_t part = 0) {
+  Vector values[count];
+  const auto combine = [&]<auto function>(const View& operand) HWY_ATTR __attribute__((always_inline)) {
+    const float* from = operand.at<float>(row, column);
+    if (operand.columnStride == 0) {
+#pragma GCC unroll 8
+      for (int k = 0; k < count; ++k) values[k] = function(values[k], splat(*from));
+    } else {
+#pragma GCC unroll 8
+      for (int k = 0; k < count; ++k) {
+        values[k] = function(values[k], part != 0 ? loadPart(from, part) : load(from + k * lanes));
+      }
+    }
+  };
+#pragma GCC unroll 8
+  for (int k = 0; k < count; ++k) values[k] = splat(0);
+  combine.template operator()<second>(*operands);
+  for (const ir::ScalarOp link : links) {
+    switch (++operands; link) {
+      case ir::ScalarOp::Add: combine.template operator()<add>(*operands); break;
+      case ir::ScalarOp::Sub: combine.template operator()<sub>(*operands); break;
+      case ir::ScalarOp::Mul: combine.template operator()<mul>(*operands); break;
+      case ir::ScalarOp::Div: combine.template operator()<div>(*operands); break;
+      case ir::ScalarOp::Min: combine.template operator()<min>(*operands); break;
+      default: combine.template operator()<max>(*operands); break;
+    }
+  }
+  float* to = result.at<float>(row, column);
+  if (part != 0) return storePart(values[0], to, part);
+#pragma GCC unroll 8
+  for (int k = 0; k < count; ++k) store(values[k], to + k * lanes);
+}
+
+template <int count>
+void chainFrom(const View& result, const View* operands, std::span<const ir::ScalarOp> links, int64_t rows,
+               int64_t columns, int64_t first) {
+  const int64_t end = columns - (columns - first) % (count * lanes);
+  for (int64_t row = 0; row < rows && first < end; ++row) {
+    for (int64_t column = first; column < end; column += count * lanes) {
+      chainVectors<count>(result, operands, links, row, column);
+    }
+  }
+  if (end == columns) return;
+  if constexpr (count > 1) {
+    chainFrom<count / 2>(result, operands, links, rows, columns, end);
+  } else if (columns > lanes) {
+    chainFrom<1>(result, operands, links, rows, columns, columns - lanes);
+  } else {
+    for (int64_t row = 0; row < rows; ++row) chainVectors<1>(result, operands, links, row, 0, columns);
+  }
+}
+
+void chain(const View& result, const View* operands, std::span<const ir::ScalarOp> links, int64_t rows,
+           int64_t columns) {
+  chainFrom<8>(result, operands, links, rows, columns, 0);
+}
+
 /// The scalar conversion, in a loop that the compiler vectorizes for this instruction set.
 template <typename To, typename From>
 void convertRows(const View& result, const View* operands, int64_t rows, int64_t columns) {
@@ -232,7 +294,7 @@ void transpose(View result, View source, int64_t rows, int64_t columns) {
 
 void copy(const View& result, const View* operands, int64_t rows, int64_t columns) {
   const View& source = operands[0];
-  if (result.columnStride == 1 && (source.columnStride == 0 || source.columnStride == 1) && columns >= lanes()) {
+  if (result.columnStride == 1 && (source.columnStride == 0 || source.columnStride == 1) && columns >= lanes) {
     return map<same, float, float>(result, operands, rows, columns);
   }
 #if HWY_TARGET != HWY_SCALAR
@@ -272,7 +334,7 @@ HWY_INLINE Vector softmaxTerm(Vector value, float shift) {
 
 float exponentiate(float* values, int64_t count, float shift) {
   Vector sum = splat(0);
-  for (int64_t column = 0; column < count; column += lanes()) {
+  for (int64_t column = 0; column < count; column += lanes) {
     const Vector term = softmaxTerm(load(values + column), shift);
     store(term, values + column);
     sum = hn::Add(sum, term);
@@ -303,11 +365,11 @@ void depthwise(float* result, const float* input, int64_t step, int64_t position
     store(fourth, to + 3 * toStep);
   };
   // Where the count is no multiple of the group, the last group overlaps the one before it.
-  if (positions >= 4 && channels >= lanes()) {
+  if (positions >= 4 && channels >= lanes) {
     for (int64_t next = 0; next < positions; next += 4) {
       const int64_t position = std::min(next, positions - 4);
-      for (int64_t nextChannel = 0; nextChannel < channels; nextChannel += lanes()) {
-        const int64_t channel = std::min(nextChannel, channels - lanes());
+      for (int64_t nextChannel = 0; nextChannel < channels; nextChannel += lanes) {
+        const int64_t channel = std::min(nextChannel, channels - lanes);
         sumFour(result + position * channels + channel, channels, input + position * step + channel, step,
                 filter + channel, 0);
       }
@@ -315,10 +377,10 @@ void depthwise(float* result, const float* input, int64_t step, int64_t position
     return;
   }
   for (int64_t position = 0; position < positions; ++position, result += channels, input += step) {
-    if (channels >= 4 * lanes()) {
-      for (int64_t next = 0; next < channels; next += 4 * lanes()) {
-        const int64_t channel = std::min(next, channels - 4 * lanes());
-        sumFour(result + channel, lanes(), input + channel, lanes(), filter + channel, lanes());
+    if (channels >= 4 * lanes) {
+      for (int64_t next = 0; next < channels; next += 4 * lanes) {
+        const int64_t channel = std::min(next, channels - 4 * lanes);
+        sumFour(result + channel, lanes, input + channel, lanes, filter + channel, lanes);
       }
       continue;
     }
@@ -330,7 +392,7 @@ void depthwise(float* result, const float* input, int64_t step, int64_t position
   }
 }
 
-VectorLoops table() { return {apply, cast, exponentiate, depthwise}; }
+VectorLoops table() { return {apply, cast, chain, exponentiate, depthwise}; }
 
 }  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE

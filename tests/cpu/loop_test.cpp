@@ -61,6 +61,27 @@ TEST(Loops, VectorOperationsAgreeWithTheScalarOnesOnSpecialValues) {
   }
 }
 
+TEST(Loops, ARunOfArithmeticTakesRowsOfAnyLength) {
+  for (int64_t length = 1; length < 300; length += 7) {
+    const std::vector<float> x = randomValues(3 * length);
+    const std::vector<float> bias = randomValues(length);
+    StepBuilder b({3, length});
+    const int value = b.load(b.input(x), b.denseOffset());
+    const int shifted = b.apply(Add, {b.load(b.input(bias), b.index(1)), value});
+    const int scaled = b.apply(Div, {b.apply(Mul, {shifted, value}), b.iota(b.index(0) + 1, DataType::Float32)});
+    const int out = b.store(b.apply(Sub, {b.constant(2.0F), scaled}), b.denseOffset(), 3 * length);
+    b.run();
+    std::vector<double> expected;
+    for (int64_t row = 0; row < 3; ++row) {
+      for (int64_t k = 0; k < length; ++k) {
+        const double v = x[row * length + k];
+        expected.push_back(2 - (bias[k] + v) * v / static_cast<double>(row + 1));
+      }
+    }
+    EXPECT_TRUE(areClose(b.result(out), expected)) << length;
+  }
+}
+
 TEST(Loops, SixteenBitFloatsAreRoundedOnlyByCastsAndStores) {
   StepBuilder b({});
   const int x = b.load(b.input(Tensor({1}, std::vector{2048.0F}).converted(DataType::Float16)), 0);
@@ -194,6 +215,8 @@ class RandomProgram {
   }
 
  private:
+  using Kind = StepBuilder::Kind;
+
   int below(int limit) { return static_cast<int>(generator_() % limit); }
 
   template <typename T>
@@ -243,7 +266,15 @@ class RandomProgram {
         const bool isEmpty = elementCount(sizes_) == 0;
         return small(b_.reduce(isEmpty ? Add : pick({Add, Add, Max, Min}), anyValue()));
       }
-      default: return b_.apply(pick({Add, Sub, Max}), {anyValue(), anyValue()});
+      default: {
+        int chained = anyValue();
+        for (int links = 1 + below(3) * below(6); links > 0; --links) {
+          const int other = pick({anyValue(), values_[0]});
+          chained = b_.apply(pick({Add, Sub, Min, Max}),
+                             below(4) == 0 ? std::vector{other, chained} : std::vector{chained, other});
+        }
+        return small(chained);
+      }
     }
   }
 
@@ -263,9 +294,16 @@ class RandomProgram {
   }
 
   ir::Scalar evaluate(int id, const Shape& position) {
-    using Kind = StepBuilder::Kind;
     const plan::Instruction& instruction = b_.step.program.instructions[id];
-    if (instruction.kind == Kind::Reduce) return reduce(id, position);
+    auto& [lastPosition, lastValue] = latest_[id];
+    if (lastPosition != position) {
+      lastValue = instruction.kind == Kind::Reduce ? reduce(id, position) : compute(instruction, position);
+      lastPosition = position;
+    }
+    return lastValue;
+  }
+
+  ir::Scalar compute(const plan::Instruction& instruction, const Shape& position) {
     std::vector<ir::Scalar> operands;
     for (const int operand : instruction.operands) operands.push_back(evaluate(operand, position));
     if (instruction.kind == Kind::Apply) return ir::evaluate(instruction.op, instruction.type, operands);
@@ -298,6 +336,7 @@ class RandomProgram {
   DataType type_;
   std::vector<int> values_;
   std::map<std::pair<int, Shape>, ir::Scalar> reduced_;
+  std::map<int, std::pair<std::optional<Shape>, ir::Scalar>> latest_;
 };
 
 TEST(Loops, RandomProgramsMatchTheirDefinition) {
