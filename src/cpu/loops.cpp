@@ -17,12 +17,16 @@ Loop visitSize(DataType type, Visitor visitor) {
   }
 }
 
+/// The types of masks and indices.
+template <typename T>
+constexpr bool isCommon = std::is_same_v<T, bool> || std::is_same_v<T, int32_t> || std::is_same_v<T, int64_t>;
+
 template <typename T>
 Loop plainLoop(ir::ScalarOp op) {
   switch (op) {
-#define TENON_CASE(Name, function, arity, domain)                                                     \
-  case ir::ScalarOp::Name:                                                                            \
-    if constexpr (ir::inDomain<T>(ir::Domain::domain)) return scalarLoop<scalar::function<T>, arity>; \
+#define TENON_CASE(Name, function, arity, domain)                                                                  \
+  case ir::ScalarOp::Name:                                                                                         \
+    if constexpr (ir::inDomain<T>(ir::Domain::domain)) return scalarLoop<scalar::function<T>, arity, isCommon<T>>; \
     break;
     TENON_SCALAR_OPS(TENON_CASE)
 #undef TENON_CASE
@@ -62,12 +66,12 @@ void move(const View& result, const View* operands, int64_t rows, int64_t column
   };
   // Offsets that the rows share mostly come from padding or joining, and so advance evenly for long stretches.
   int64_t done = 0;
-  while (offsets.rowStride == 0 && done < columns) {
+  for (int shortRuns = 0; offsets.rowStride == 0 && done < columns;) {
     const auto offsetAt = [&](int64_t column) { return *offsets.at<int64_t>(0, std::min(column, columns - 1)); };
     const int64_t step = offsetAt(done + 1) - offsetAt(done);
     int64_t end = offsets.columnStride == 0 ? columns : done + 1;
     while (end < columns && offsetAt(end) - offsetAt(end - 1) == step) ++end;
-    if (end - done < 8) break;
+    if (end - done < 8 && ++shortRuns > 2) break;
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t offset = *operands[1].at<int64_t>(row) + offsetAt(done);
       copyRow(to(row, done, offset), target.columnStride + (scatters ? step : 0), from(row, done, offset),

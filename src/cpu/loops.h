@@ -30,23 +30,31 @@ struct View {
 /// operand, accumulates the second one: that is how a tile is reduced along either axis.
 using Loop = void (*)(const View& result, const View* operands, int64_t rows, int64_t columns);
 
-template <auto function, typename Result, typename... Operand, size_t... k>
+template <auto function, bool vectorizes, typename Result, typename... Operand, size_t... k>
 void mapScalars(const View& result, const View* operands, int64_t rows, int64_t columns, Result (*)(Operand...),
                 std::index_sequence<k...>) {
   // Copies, which a store through a byte pointer can't change.
   const View target = result;
   const View sources[] = {operands[k]...};
+  const bool isDense = target.columnStride == 1 && ((sources[k].columnStride == 1) && ...);
   for (int64_t row = 0; row < rows; ++row) {
+    if (vectorizes && isDense) {
+      for (int64_t column = 0; column < columns; ++column) {
+        target.at<Result>(row)[column] = function(sources[k].template at<Operand>(row)[column]...);
+      }
+      continue;
+    }
     for (int64_t column = 0; column < columns; ++column) {
       *target.at<Result>(row, column) = function(*sources[k].template at<Operand>(row, column)...);
     }
   }
 }
 
-/// The loop of a function on single elements. It takes any strides.
-template <auto function, size_t arity>
+/// The loop of a function on single elements. It takes any strides. A second form that the compiler can vectorize
+/// costs compile time, so it has to be asked for.
+template <auto function, size_t arity, bool vectorizes = false>
 void scalarLoop(const View& result, const View* operands, int64_t rows, int64_t columns) {
-  mapScalars<function>(result, operands, rows, columns, function, std::make_index_sequence<arity>());
+  mapScalars<function, vectorizes>(result, operands, rows, columns, function, std::make_index_sequence<arity>());
 }
 
 /// A scalar operation other than Cast, on a computed type. Column strides must be 0 or 1.

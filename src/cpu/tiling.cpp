@@ -78,10 +78,13 @@ double costAsColumns(size_t axis, const Tiling& tiling, const std::vector<Access
   for (const auto& [offset, irregularAxes, touchesMemory] : accesses) {
     const bool isInner = ((offset.linearAxes | irregularAxes) & tiling.innerAxes) != 0;
     const double share = isInner ? 1 : 1 / std::max(innerCount, 1.0);
+    const int64_t stride = std::abs(offset.strides[axis]);
     if ((irregularAxes & bit(axis)) != 0) {
-      cost += 2 * share;
-    } else if (touchesMemory && offset.strides[axis] != 0 && offset.strides[axis] != 1) {
-      cost += share;
+      cost += 1.5 * share;
+    } else if (touchesMemory && stride != 0 && offset.strides[axis] != 1) {
+      // A long stride wastes most of each cache line, unless the rows of the tile can use the rest.
+      const bool wastesLines = stride >= 16 && std::ranges::count(offset.strides, 1) == 0;
+      cost += wastesLines ? 4 * share : share;
     }
   }
   return cost;

@@ -1,5 +1,6 @@
 // The FP32 loops in SIMD form. Highway compiles this file once for each instruction set, and picks one at run time.
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "cpu/loops.h"
@@ -114,36 +115,60 @@ void map(const View& result, const View* operands, int64_t rows, int64_t columns
   mapRows<function, Result, Operand...>(result, operands, rows, columns, std::index_sequence_for<Operand...>());
 }
 
-/// An operation that can also reduce each row to one element.
-template <auto function, auto scalarFunction>
+/// An operation that can also reduce each row to one element. `across` combines the lanes of a vector.
+template <auto function, auto across, auto scalarFunction>
 void mapOrFold(const View& result, const View* operands, int64_t rows, int64_t columns) {
-  if (HWY_MEM_OPS_MIGHT_FAULT && columns < lanes) {
-    return scalarLoop<scalarFunction, 2>(result, operands, rows, columns);
+  const bool folds = result.columnStride == 0;
+  if (!folds && (columns >= lanes || !HWY_MEM_OPS_MIGHT_FAULT)) {
+    return map<function, float, float, float>(result, operands, rows, columns);
   }
-  if (result.columnStride != 0) return map<function, float, float, float>(result, operands, rows, columns);
-  HWY_ALIGN float buffer[lanes];
+  if (columns < lanes || operands[1].columnStride == 0)
+    return scalarLoop<scalarFunction, 2>(result, operands, rows, columns);
   for (int64_t row = 0; row < rows; ++row) {
-    float total = *operands[0].at<float>(row);
-    int64_t column = 0;
-    if (columns >= 2 * lanes) {
-      const Cursor<float> values(operands[1], row, buffer);
-      Vector even = values.whole(0);
-      Vector odd = values.whole(lanes);
-      for (column = 2 * lanes; column + 4 * lanes <= columns; column += 4 * lanes) {
-        even = function(even, function(values.whole(column), values.whole(column + lanes)));
-        odd = function(odd, function(values.whole(column + 2 * lanes), values.whole(column + 3 * lanes)));
-      }
-      for (; column + lanes <= columns; column += lanes) odd = function(odd, values.whole(column));
-      store(function(even, odd), buffer);
-      for (int64_t half = lanes / 2; half > 0; half /= 2) {
-        for (int64_t lane = 0; lane < half; ++lane) buffer[lane] = scalarFunction(buffer[lane], buffer[lane + half]);
-      }
-      total = scalarFunction(total, buffer[0]);
+    const float* values = operands[1].at<float>(row);
+    const auto pairAt = [&](int64_t column)
+                            HWY_ATTR { return function(load(values + column), load(values + column + lanes)); };
+    Vector totals = load(values);
+    int64_t column = lanes;
+    for (; column + 8 * lanes <= columns; column += 8 * lanes) {
+      totals = function(totals, function(function(pairAt(column), pairAt(column + 2 * lanes)),
+                                         function(pairAt(column + 4 * lanes), pairAt(column + 6 * lanes))));
     }
-    for (; column < columns; ++column) total = scalarFunction(total, *operands[1].at<float>(row, column));
-    *result.at<float>(row) = total;
+    for (; column + lanes <= columns; column += lanes) totals = function(totals, load(values + column));
+    float total = across(totals);
+    for (; column < columns; ++column) total = scalarFunction(total, values[column]);
+    *result.at<float>(row) = scalarFunction(*operands[0].at<float>(row), total);
   }
 }
+
+HWY_INLINE float productOf(Vector x) {
+  float values[lanes];
+  store(x, values);
+  return std::accumulate(values + 1, values + lanes, values[0], scalar::mul<float>);
+}
+
+HWY_INLINE bool hasNan(Vector x) { return !hn::AllFalse(Floats(), hn::IsNaN(x)); }
+HWY_INLINE float sumOf(Vector x) { return hn::GetLane(hn::SumOfLanes(Floats(), x)); }
+HWY_INLINE float minOf(Vector x) { return hasNan(x) ? NAN : hn::GetLane(hn::MinOfLanes(Floats(), x)); }
+HWY_INLINE float maxOf(Vector x) { return hasNan(x) ? NAN : hn::GetLane(hn::MaxOfLanes(Floats(), x)); }
+
+/// One of Highway's functions, which hold only from `low` to `high`. Other lanes get the scalar function.
+template <auto function, auto scalarFunction>
+HWY_INLINE Vector within(float low, float high, Vector x) {
+  const auto holds = hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high)));
+  const Vector result = function(Floats(), hn::IfThenElse(holds, x, splat(1)));
+  if (HWY_LIKELY(hn::AllTrue(Floats(), holds))) return result;
+  float values[lanes];
+  store(x, values);
+  for (float& value : values) value = scalarFunction(value);
+  return hn::IfThenElse(holds, result, load(values));
+}
+
+HWY_INLINE Vector log(Vector x) { return within<hn::Log<Floats, Vector>, scalar::log<float>>(1e-37F, 1e38F, x); }
+HWY_INLINE Vector log1p(Vector x) { return within<hn::Log1p<Floats, Vector>, scalar::log1p<float>>(0, 1e37F, x); }
+HWY_INLINE Vector expm1(Vector x) { return within<hn::Expm1<Floats, Vector>, scalar::expm1<float>>(-80, 80, x); }
+HWY_INLINE Vector sin(Vector x) { return within<hn::Sin<Floats, Vector>, scalar::sin<float>>(-8192, 8192, x); }
+HWY_INLINE Vector cos(Vector x) { return within<hn::Cos<Floats, Vector>, scalar::cos<float>>(-8192, 8192, x); }
 
 HWY_INLINE Vector same(Vector x) { return x; }
 HWY_INLINE Vector second(Vector /*a*/, Vector b) { return b; }
@@ -167,16 +192,21 @@ HWY_INLINE Vector select(Vector truth, Vector a, Vector b) { return hn::IfThenEl
 Loop apply(ir::ScalarOp op) {
   using enum ir::ScalarOp;
   switch (op) {
-    case Add: return mapOrFold<add, scalar::add<float>>;
-    case Mul: return mapOrFold<mul, scalar::mul<float>>;
-    case Min: return mapOrFold<min, scalar::min<float>>;
-    case Max: return mapOrFold<max, scalar::max<float>>;
+    case Add: return mapOrFold<add, sumOf, scalar::add<float>>;
+    case Mul: return mapOrFold<mul, productOf, scalar::mul<float>>;
+    case Min: return mapOrFold<min, minOf, scalar::min<float>>;
+    case Max: return mapOrFold<max, maxOf, scalar::max<float>>;
     case Sub: return map<sub, float, float, float>;
     case Div: return map<div, float, float, float>;
     case Neg: return map<neg, float, float>;
     case Abs: return map<abs, float, float>;
     case Sqrt: return map<sqrt, float, float>;
     case Exp: return map<exp, float, float>;
+    case Expm1: return map<expm1, float, float>;
+    case Log: return map<log, float, float>;
+    case Log1p: return map<log1p, float, float>;
+    case Sin: return map<sin, float, float>;
+    case Cos: return map<cos, float, float>;
     case Erf: return map<erf, float, float>;
     case Tanh: return map<tanh, float, float>;
     case Sigmoid: return map<sigmoid, float, float>;
@@ -261,7 +291,22 @@ void convertRows(const View& result, const View* operands, int64_t rows, int64_t
   for (int64_t row = 0; row < rows; ++row) {
     To* to = result.at<To>(row);
     const From* from = operands[0].at<From>(row);
-    for (int64_t column = 0; column < columns; ++column) to[column] = convert<To>(from[column]);
+    int64_t column = 0;
+#if HWY_TARGET <= HWY_AVX2
+    // These instruction sets convert binary16 in hardware.
+    const hn::Rebind<hwy::float16_t, Floats> halves;
+    if constexpr (std::is_same_v<To, Float16>) {
+      for (; column + lanes <= columns; column += lanes) {
+        hn::StoreU(hn::DemoteTo(halves, load(from + column)), halves, reinterpret_cast<hwy::float16_t*>(to + column));
+      }
+    } else if constexpr (std::is_same_v<From, Float16>) {
+      for (; column + lanes <= columns; column += lanes) {
+        store(hn::PromoteTo(Floats(), hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from + column))),
+              to + column);
+      }
+    }
+#endif
+    for (; column < columns; ++column) to[column] = convert<To>(from[column]);
   }
 }
 
@@ -339,60 +384,62 @@ float exponentiate(float* values, int64_t count, float shift) {
     store(term, values + column);
     sum = hn::Add(sum, term);
   }
-  return hn::GetLane(hn::SumOfLanes(Floats(), sum));
+  return sumOf(sum);
 }
 
+/// Several sums at a time hide the latency of the additions. They are a step apart in the result, input and filter.
+template <int count>
+HWY_INLINE void sumTaps(float* result, int64_t resultStep, const float* input, int64_t inputStep, const float* filter,
+                        int64_t filterStep, std::span<const Tap> taps) {
+  Vector sums[count];
+#pragma GCC unroll 8
+  for (Vector& sum : sums) sum = splat(0);
+  for (const Tap& tap : taps) {
+#pragma GCC unroll 8
+    for (int k = 0; k < count; ++k) {
+      sums[k] =
+          hn::MulAdd(load(input + tap.input + k * inputStep), load(filter + tap.filter + k * filterStep), sums[k]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int k = 0; k < count; ++k) store(sums[k], result + k * resultStep);
+}
+
+/// Groups positions if there are enough, and otherwise channels. A last group may overlap the one before it.
+template <int count>
 void depthwise(float* result, const float* input, int64_t step, int64_t positions, const float* filter,
                std::span<const Tap> taps, int64_t channels) {
-  // Four sums at a time hide the latency of the additions.
-  const auto sumFour = [&](float* to, int64_t toStep, const float* from, int64_t fromStep, const float* weights,
-                           int64_t weightStep) HWY_ATTR {
-    Vector first = splat(0);
-    Vector second = first;
-    Vector third = first;
-    Vector fourth = first;
-    for (const Tap& tap : taps) {
-      const float* x = from + tap.input;
-      const float* w = weights + tap.filter;
-      first = hn::MulAdd(load(x), load(w), first);
-      second = hn::MulAdd(load(x + fromStep), load(w + weightStep), second);
-      third = hn::MulAdd(load(x + 2 * fromStep), load(w + 2 * weightStep), third);
-      fourth = hn::MulAdd(load(x + 3 * fromStep), load(w + 3 * weightStep), fourth);
-    }
-    store(first, to);
-    store(second, to + toStep);
-    store(third, to + 2 * toStep);
-    store(fourth, to + 3 * toStep);
-  };
-  // Where the count is no multiple of the group, the last group overlaps the one before it.
-  if (positions >= 4 && channels >= lanes) {
-    for (int64_t next = 0; next < positions; next += 4) {
-      const int64_t position = std::min(next, positions - 4);
+  if (channels >= lanes && positions >= count) {
+    const int64_t grouped = positions % count > count / 2 ? positions : positions / count * count;
+    for (int64_t next = 0; next < grouped; next += count) {
+      const int64_t position = std::min(next, positions - count);
       for (int64_t nextChannel = 0; nextChannel < channels; nextChannel += lanes) {
         const int64_t channel = std::min(nextChannel, channels - lanes);
-        sumFour(result + position * channels + channel, channels, input + position * step + channel, step,
-                filter + channel, 0);
+        sumTaps<count>(result + position * channels + channel, channels, input + position * step + channel, step,
+                       filter + channel, 0, taps);
       }
     }
-    return;
+    result += grouped * channels;
+    input += grouped * step;
+    positions -= grouped;
   }
-  for (int64_t position = 0; position < positions; ++position, result += channels, input += step) {
-    if (channels >= 4 * lanes) {
-      for (int64_t next = 0; next < channels; next += 4 * lanes) {
-        const int64_t channel = std::min(next, channels - 4 * lanes);
-        sumFour(result + channel, lanes, input + channel, lanes, filter + channel, lanes);
-      }
-      continue;
+  if constexpr (count > 1) {
+    if (channels < count * lanes || positions >= 4)
+      return depthwise<count / 2>(result, input, step, positions, filter, taps, channels);
+  }
+  for (; positions-- > 0; result += channels, input += step) {
+    for (int64_t next = 0; next < channels && channels >= lanes; next += count * lanes) {
+      const int64_t channel = std::min(next, channels - count * lanes);
+      sumTaps<count>(result + channel, lanes, input + channel, lanes, filter + channel, lanes, taps);
     }
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      float sum = 0;
-      for (const Tap& tap : taps) sum += input[tap.input + channel] * filter[tap.filter + channel];
-      result[channel] = sum;
+    for (int64_t channel = 0; channel < channels && channels < lanes; ++channel) {
+      result[channel] = 0;
+      for (const Tap& tap : taps) result[channel] += input[tap.input + channel] * filter[tap.filter + channel];
     }
   }
 }
 
-VectorLoops table() { return {apply, cast, chain, exponentiate, depthwise}; }
+VectorLoops table() { return {apply, cast, chain, exponentiate, depthwise<8>}; }
 
 }  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE

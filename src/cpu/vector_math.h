@@ -8,6 +8,7 @@
 #define TENON_CPU_VECTOR_MATH
 #endif
 
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include "cpu/loops.h"

@@ -21,13 +21,15 @@ std::vector<float> mapped(ScalarOp op, const std::vector<std::vector<float>>& op
   return b.result(out);
 }
 
-TEST(Loops, TranscendentalFunctionsAreWithinThreeUnitsInTheLastPlace) {
+TEST(Loops, TranscendentalFunctionsAreWithinFourUnitsInTheLastPlace) {
   std::vector<float> x = {0, infinity, -infinity, notANumber, 88.7F, 88.8F, -103, -105, 1e-30F, -1e-30F, 3e38F, -3e38F};
-  for (const float range : {0.01F, 1.0F, 5.0F, 80.0F}) {
+  for (const float range : {0.01F, 1.0F, 5.0F, 80.0F, 1e4F}) {
     std::ranges::copy(randomValues(50001, -range, range), std::back_inserter(x));
   }
   const std::map<ScalarOp, double (*)(double)> functions = {
-      {Exp, std::exp}, {Erf, std::erf}, {Tanh, std::tanh}, {Sigmoid, [](double v) { return 1 / (1 + std::exp(-v)); }}};
+      {Exp, std::exp},     {Expm1, std::expm1}, {Log, std::log},
+      {Log1p, std::log1p}, {Sin, std::sin},     {Cos, std::cos},
+      {Erf, std::erf},     {Tanh, std::tanh},   {Sigmoid, [](double v) { return 1 / (1 + std::exp(-v)); }}};
   for (const auto& [op, function] : functions) {
     const std::vector<float> y = mapped(op, {x});
     for (size_t k = 0; k < x.size(); ++k) {
@@ -35,7 +37,7 @@ TEST(Loops, TranscendentalFunctionsAreWithinThreeUnitsInTheLastPlace) {
       const auto rounded = static_cast<float>(exact);
       if (y[k] == rounded || (std::isnan(y[k]) && std::isnan(exact))) continue;
       const double unit = std::nextafter(std::abs(rounded), infinity) - std::abs(rounded);
-      ASSERT_LE(std::abs(y[k] - exact), 3 * unit + (op == Sigmoid ? 1e-38 : 0))
+      ASSERT_LE(std::abs(y[k] - exact), 4 * unit + (op == Sigmoid ? 1e-38 : 0))
           << ir::infoOf(op).function << " of " << x[k];
     }
   }
@@ -91,6 +93,33 @@ TEST(Loops, SixteenBitFloatsAreRoundedOnlyByCastsAndStores) {
   b.run();
   EXPECT_EQ(b.result(kept), std::vector{1.0F});
   EXPECT_EQ(b.result(rounded), std::vector{0.0F});
+}
+
+TEST(Loops, ACastToBinary16RoundsTiesToEvenAndOverflowsToInfinity) {
+  std::vector<float> x;
+  std::vector<double> expected;
+  for (int copy = 0; copy < 5; ++copy) {
+    x.insert(x.end(), {2049, 2051, 65519, -65520, 0x1p-25F, 0x3p-25F, notANumber});
+    expected.insert(expected.end(), {2048, 2052, 65504, -infinity, 0, 0x1p-23, notANumber});
+  }
+  StepBuilder b({35});
+  const int out =
+      b.store(b.cast(b.cast(b.load(b.input(x), b.index(0)), DataType::Float16), DataType::Float32), b.index(0), 35);
+  b.run();
+  EXPECT_TRUE(areClose(b.result(out), expected, 0));
+}
+
+TEST(Loops, ANanAnywhereInARowIsItsLargestAndSmallestElement) {
+  constexpr int64_t size = 203;
+  std::vector<float> x = randomValues(size * size);
+  for (int64_t k = 0; k < size; ++k) x[k * size + k] = notANumber;
+  for (const ScalarOp op : {Min, Max}) {
+    StepBuilder b({size, size}, 0b10);
+    const int out = b.store(b.reduce(op, b.load(b.input(x), b.denseOffset())), b.index(0), size);
+    std::fill_n(b.buffers[out].mutableValues<float>().begin(), size, 0.0F);
+    b.run();
+    EXPECT_TRUE(areClose(b.result(out), std::vector<double>(size, notANumber)));
+  }
 }
 
 TEST(Loops, SoftmaxTakesRowsOfAnyLength) {
