@@ -1,0 +1,141 @@
+// Generates the kernels of attention_wgmma.cuh and attention_plain.cuh.
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/families.h"
+#include "cuda/hopper.h"
+#include "cuda/program_printer.h"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr int64_t deepestHead = 160;
+constexpr int64_t deepestTensorCoreHead = 128;
+/// Beside its operands and sums, a thread needs registers for addresses and the running softmax.
+constexpr int spareRegisters = 36;
+
+struct Tiling {
+  Crew crew;
+  int keys;
+  int stages;
+};
+
+int depthOf(const plan::Step& step, size_t operand) {
+  return static_cast<int>(step.operands[operand].shape[3].offset());
+}
+
+/// The shared memory of one key and its value.
+int keyBytes(const plan::Step& step) {
+  return ((depthOf(step, 1) + 63) / 64 + (depthOf(step, 2) + 63) / 64) * swizzleBytes;
+}
+
+void describeAttention(SourceWriter& writer, int width, int tileQueries) {
+  const plan::Step& step = writer.step();
+  const auto& options = std::get<ir::Attention>(step.primitive);
+  writer.elementType(step.typeOf(step.operands[0]));
+  writer.size("batches", step.shape[0]);
+  writer.size("queries", step.shape[1]);
+  writer.size("heads", step.shape[2]);
+  writer.size("keys", step.operands[1].shape[1]);
+  writer.constant("depth", depthOf(step, 1));
+  writer.constant("valueDepth", depthOf(step, 2));
+  writer.addToConfig(fmt::format("  static constexpr float scale = {:a}F;\n", options.scale));
+  writer.flag("biased", options.biased);
+  writer.flag("segmented", options.segmented);
+  writer.flag("causal", options.causal);
+  writer.flag("zeroMaskedRows", options.zeroMaskedRows);
+  writer.operand("query", step.operands[0]);
+  if (options.biased) writer.operand("bias", step.operands[3]);
+  if (options.segmented) {
+    writer.operand("offset", step.operands.back());
+    writer.size("offsetCount", step.operands.back().shape[0]);
+  }
+  ProgramPrinter printer(writer, width);
+  printer.printLoads();
+  printer.printEpilogue();
+  writer.spec().tasks = step.shape[0] * step.shape[2] * sym::ceilDiv(step.shape[1], tileQueries);
+}
+
+KernelSpec plainAttention(const plan::Step& step) {
+  SourceWriter writer(step);
+  describeAttention(writer, 1, 32);
+  writer.operand("key", step.operands[1]);
+  writer.operand("value", step.operands[2]);
+  writer.spec().threads = 128;
+  return std::move(writer).finish("attention_plain", "plainAttention", 128);
+}
+
+KernelSpec wgmmaAttention(const plan::Step& step, const Tiling& tiling) {
+  const DataType type = step.typeOf(step.operands[0]);
+  SourceWriter writer(step);
+  describeAttention(writer, 2, tiling.crew.groups * slabRows);
+  writer.constant("tileKeys", tiling.keys);
+  writer.constant("stages", tiling.stages);
+  writer.addToConfig(Wgmma{type, tiling.keys, true, false}.print("score"));
+  writer.addToConfig(Wgmma{type, depthOf(step, 2), true, true}.print("weigh"));
+  KernelSpec& spec = writer.spec();
+  for (const plan::Operand& operand : std::span(step.operands).subspan(1, 2)) {
+    spec.maps.push_back({operand.slot,
+                         operand.offset,
+                         {operand.shape.rbegin(), operand.shape.rend()},
+                         {operand.strides.rbegin() + 1, operand.strides.rend()},
+                         {64, 1, tiling.keys, 1}});
+  }
+  spec.sharedBytes = tiling.stages * tiling.keys * keyBytes(step) + barrierBytes;
+  spec.persistentBlocks = tiling.crew.blocks;
+  return tiling.crew.finish(std::move(writer), "attention_wgmma", "wgmmaAttention");
+}
+
+double cycles(const Problem& problem, const Tiling& tiling) {
+  const plan::Step& step = problem.step;
+  const int groups = tiling.crew.groups;
+  const double tasks =
+      problem.size(step.shape[0] * step.shape[2]) * std::ceil(problem.size(step.shape[1]) / (groups * slabRows));
+  const double waves = std::ceil(tasks / problem.architecture.multiprocessors);
+  const double together = std::min<double>(waves, tiling.crew.blocks);
+  const double tiles = std::ceil(problem.size(step.operands[1].shape[1]) / tiling.keys);
+  // A warpgroup alone alternates between the tensor cores and the softmax; several keep both busy.
+  const double products = tiling.keys * (depthOf(step, 1) + depthOf(step, 2)) / 32.0;
+  const double softmax = tiling.keys * 5.0 + 100;
+  const double copies = tiling.keys * keyBytes(step) / 58.0;
+  const double tile = std::max({products / 2 + softmax * 1.4,
+                                together * groups * (std::max(products, softmax) + 0.2 * products), together * copies});
+  return std::ceil(waves / together) * (tiles * tile + 1000) + (tiling.crew.blocks == 1 ? 500 : 0);
+}
+
+}  // namespace
+
+std::vector<Candidate> attentionCandidates(const Problem& problem) {
+  const plan::Step& step = problem.step;
+  std::vector<Candidate> candidates{{"plain", lastResort, [&step] { return plainAttention(step); }}};
+  const auto suitsTensorCores = [](int depth) { return depth % 8 == 0 && depth <= deepestTensorCoreHead; };
+  if (!problem.architecture.isHopper() || !isNarrowFloat(problem.operandType()) ||
+      !suitsTensorCores(depthOf(step, 1)) || !suitsTensorCores(depthOf(step, 2))) {
+    return candidates;
+  }
+  const bool biased = std::get<ir::Attention>(step.primitive).biased;
+  for (const auto& [groups, blocks] : {std::pair(1, 2), {2, 1}, {3, 1}}) {
+    for (int keys = 48; keys <= 208; keys += 16) {
+      const int registers =
+          keys * (biased ? 4 : 3) / 4 + (depthOf(step, 1) + 15) / 16 * 4 + depthOf(step, 2) / 2 + spareRegisters;
+      const auto crew = Crew::fit(groups, blocks, registers);
+      const int stages = std::min(tileBytesAvailable(blocks) / (keys * keyBytes(step)), 3);
+      if (!crew || stages < 2) continue;
+      const Tiling tiling{*crew, keys, stages};
+      candidates.push_back({fmt::format("wgmma {}x{}/{}", groups * slabRows, keys, stages), cycles(problem, tiling),
+                            [&step, tiling] { return wgmmaAttention(step, tiling); }});
+    }
+  }
+  return candidates;
+}
+
+bool runsAttention(const ir::Node& attention) {
+  const auto fits = [](const Expr& depth) {
+    return depth.constant() && depth.offset() > 0 && depth.offset() <= deepestHead;
+  };
+  const float scale = attention.as<ir::Attention>()->scale;
+  return computedType(attention.inputs[0]->type) == DataType::Float32 && fits(attention.inputs[0]->shape[3]) &&
+         fits(attention.shape[3]) && scale > 0 && std::isfinite(scale);
+}
+
+}  // namespace tenon::cuda

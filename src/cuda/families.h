@@ -1,0 +1,34 @@
+// The families of kernels. Each lists the ways in which it can run a step, which may be none.
+#pragma once
+
+#include "cuda/kernel_spec.h"
+
+namespace tenon::cuda {
+
+/// The cost of a kernel without tensor cores beside those with them.
+inline constexpr double lastResort = 1e30;
+
+/// A step at the sizes for which costs are estimated.
+struct Problem {
+  /// At least one, and one where the expression has a symbol with no value.
+  double size(const Expr& expr) const {
+    return static_cast<size_t>(expr.symbolCount()) > sizes.size()
+               ? 1
+               : std::max(static_cast<double>(expr.evaluate(sizes)), 1.0);
+  }
+  DataType operandType() const { return step.typeOf(step.operands[0]); }
+
+  const plan::Step& step;
+  const Architecture& architecture;
+  const sym::Bindings& sizes;
+};
+
+std::vector<Candidate> loopCandidates(const Problem& problem);
+std::vector<Candidate> compactCandidates(const Problem& problem);
+std::vector<Candidate> gemmCandidates(const Problem& problem);
+std::vector<Candidate> attentionCandidates(const Problem& problem);
+
+bool runsConv(const ir::Node& conv, const Architecture& architecture);
+bool runsAttention(const ir::Node& attention);
+
+}  // namespace tenon::cuda

@@ -1,0 +1,323 @@
+// Matrix products and convolutions on Hopper's tensor cores.
+//
+// Blocks are persistent. One thread copies tiles of both operands into a ring in shared memory, and warpgroups multiply
+// them and run the epilogue straight from their registers. A cluster either shares operand tiles by multicast, or
+// splits the depth of one output tile among its blocks.
+#pragma once
+
+#include "cuda/kernels/hopper.cuh"
+
+namespace tenon {
+
+template <typename Config, typename Program, typename Arguments>
+class WgmmaGemm {
+  static constexpr int tileRows = Config::tileRows;
+  static constexpr int tileColumns = Config::tileColumns;
+  static constexpr int sharers = Config::clusterRows * Config::clusterColumns;
+  static constexpr int clusterSize = sharers * Config::splits;
+  /// Alternating warpgroups each take whole tiles, so that one's epilogue hides behind the other's products.
+  static constexpr int groupsOnTile = Config::alternate ? 1 : Config::groups;
+  static constexpr int slabs = tileRows / slabRows / groupsOnTile;
+  static constexpr int stepDepth = swizzleBytes / sizeof(typename Config::Element);
+  static constexpr int leftBytes = tileRows * swizzleBytes;
+  static constexpr int stageBytes = leftBytes + tileColumns * swizzleBytes;
+
+  /// WGMMA gives a thread 2 columns of every 8. The copies permute the right operand's rows within each `span`, so that
+  /// they are `run` neighbours in the result, which the thread can load and store at once.
+  static constexpr int run = Program::width < 2 ? 2 : Program::width;
+  static constexpr int span = 4 * run;
+  static constexpr int spans = tileColumns / span / Config::splits;
+  /// A piece is one call of the epilogue.
+  static constexpr int piecesInSpan = slabs * 2 * run / Program::width;
+  static constexpr int pieces = spans * piecesInSpan;
+  static constexpr int piecesAhead = Config::piecesAhead < pieces ? Config::piecesAhead : pieces;
+
+  using Stages = Ring<Config::stages>;
+  using Sums = float[slabs][tileColumns / 2];
+
+  struct Tile {
+    int batch;
+    int row;
+    int column;
+  };
+
+ public:
+  TENON_INLINE explicit WgmmaGemm(const Arguments& arguments)
+      : arguments_(arguments),
+        rank_(blockIdx.x % clusterSize),
+        rowTiles_(ceilDiv(Config::rows(arguments), tileRows * Config::clusterRows)),
+        columnTiles_(ceilDiv(Config::columns(arguments), tileColumns * Config::clusterColumns)),
+        stepsInTap_(ceilDiv(Config::depth(arguments), stepDepth)) {
+    const int steps = Config::taps * stepsInTap_;
+    firstStep_ = Config::splits > 1 ? rank_ * steps / Config::splits : 0;
+    steps_ = Config::splits > 1 ? (rank_ + 1) * steps / Config::splits - firstStep_ : steps;
+  }
+
+  TENON_INLINE void operator()() const {
+    const bool copies = threadIdx.x == Config::groups * groupThreads;
+    if (copies) {
+      prefetchMap(arguments_.maps[0]);
+      prefetchMap(arguments_.maps[1]);
+      ring().initialize(4 * groupsOnTile * sharers);
+      for (int group = 0; group < 2 && Config::alternate; ++group) turnOf(group).initialize(4);
+      publishBarriers();
+    }
+    __syncthreads();
+    if constexpr (sharers > 1) meetCluster();
+    releaseSuccessor();
+    const int group = warpGroup();
+    if (group == Config::groups) {
+      shrinkRegistersTo<Config::copyRegisters>();
+      if (copies) produce();
+      if constexpr (Config::splits > 1) {
+        __syncwarp();
+        meetCluster();
+        meetCluster();
+      }
+    } else {
+      growRegistersTo<Config::computeRegisters>();
+      consume(group);
+    }
+  }
+
+ private:
+  TENON_INLINE static Stages ring() { return {sharedBase() + Config::stages * stageBytes}; }
+  TENON_INLINE static Barrier turnOf(int group) { return {ring().barriers + Stages::barrierBytes + 8 * group}; }
+  TENON_INLINE static uint32_t bufferOf(const Stages& stages) { return sharedBase() + stages.stage * stageBytes; }
+
+  TENON_INLINE int tileCount() const { return Config::batches(arguments_) * rowTiles_ * columnTiles_; }
+  TENON_INLINE int rowRank() const { return rank_ % Config::clusterRows; }
+  TENON_INLINE int columnRank() const { return rank_ / Config::clusterRows % Config::clusterColumns; }
+
+  /// Columns run fastest, so that the left operand, which is usually the larger, leaves memory once.
+  TENON_INLINE Tile tileAt(unsigned index) const {
+    const unsigned band = index / columnTiles_;
+    const int batch = Config::batches(arguments_) == 1 ? 0 : band / rowTiles_;
+    const int row = (band - batch * rowTiles_) * Config::clusterRows + rowRank();
+    const int column = index % columnTiles_ * Config::clusterColumns + columnRank();
+    return {batch, row * tileRows, column * tileColumns};
+  }
+
+  /// Where this block's share of the left tile starts. For a convolution, that is the corner of a window.
+  TENON_INLINE Position<3> leftStart(const Tile& tile) const {
+    return Config::locateRow(arguments_, {tile.batch, tile.row + columnRank() * (tileRows / Config::clusterColumns)});
+  }
+
+  TENON_INLINE void copyLeft(const Stages& stages, const Position<3>& start, int step) const {
+    const uint16_t mask = (1 | 1 << Config::clusterRows) << rowRank();
+    const uint32_t to = bufferOf(stages) + columnRank() * (leftBytes / Config::clusterColumns);
+    const Copy<(Config::clusterColumns > 1)> copy{to, arguments_.maps[0], stages.full(), mask};
+    if constexpr (Config::convolves) {
+      const int tap = step / stepsInTap_;
+      copy.windows(step % stepsInTap_ * stepDepth, start.index[2], start.index[1], start.index[0],
+                   tap % Config::tapsInRow * Config::dilationX, tap / Config::tapsInRow * Config::dilationY);
+    } else {
+      copy.box(step * stepDepth, start.index[1], start.index[0]);
+    }
+  }
+
+  TENON_INLINE void copyRight(const Stages& stages, const Tile& tile, int step) const {
+    constexpr int share = tileColumns / Config::clusterRows;
+    const uint16_t mask = ((1 << Config::clusterRows) - 1) << columnRank() * Config::clusterRows;
+    const uint32_t to = bufferOf(stages) + leftBytes + rowRank() * share * swizzleBytes;
+    const Copy<(Config::clusterRows > 1)> copy{to, arguments_.maps[1], stages.full(), mask};
+    const int tap = Config::convolves ? step / stepsInTap_ : 0;
+    const int depth = tap * Config::depth(arguments_) + (step - tap * stepsInTap_) * stepDepth;
+    const int column = tile.column + rowRank() * share;
+    stages.full().expect(stageBytes);
+    if constexpr (run > 2) {
+      copy.groups(depth, column / span);
+    } else {
+      copy.box(depth, column, tile.batch);
+    }
+  }
+
+  TENON_INLINE void produce() const {
+    // Weights fill the ring while the previous kernel is still running.
+    const int early = Config::constantRight ? min(steps_, Config::stages) : 0;
+    Stages stages = ring();
+    const Tile first = tileAt(blockIdx.x / clusterSize);
+    for (int step = 0; step < early; ++step, stages.advance()) copyRight(stages, first, firstStep_ + step);
+    stages = ring();
+    int copied = early;
+    for (int index = blockIdx.x / clusterSize; index < tileCount(); index += gridDim.x / clusterSize, copied = 0) {
+      const Tile tile = tileAt(index);
+      const Position<3> start = leftStart(tile);
+      if (index == blockIdx.x / clusterSize) awaitPredecessor();
+      for (int step = 0; step < steps_; ++step, stages.advance()) {
+        if (step >= copied) {
+          stages.awaitEmpty();
+          copyRight(stages, tile, firstStep_ + step);
+        }
+        copyLeft(stages, start, firstStep_ + step);
+      }
+    }
+    prefetchShare(arguments_.upcoming, arguments_.upcomingBytes);
+    // The block must stay until the others have made their last arrivals at its barriers.
+    for (int stage = 0; stage < Config::stages && sharers > 1; ++stage, stages.advance()) stages.awaitEmpty();
+  }
+
+  TENON_INLINE static void release(const Barrier& empty) {
+    const int lane = threadIdx.x % 32;
+    if constexpr (sharers > 1) {
+      if (lane < sharers) empty.arriveIn(lane);
+    } else {
+      if (lane == 0) empty.arrive();
+    }
+  }
+
+  TENON_INLINE void multiply(Sums& sums, Stages& stages, int firstSlab, int group) const {
+    Barrier previous{};
+    for (int step = 0; step < steps_; ++step, stages.advance()) {
+      const uint64_t left = describeTile(bufferOf(stages) + firstSlab * slabRows * swizzleBytes);
+      const uint64_t right = describeTile(bufferOf(stages) + leftBytes);
+      stages.awaitFull();
+      beginProducts();
+#pragma unroll
+      for (int offset = 0; offset < swizzleBytes; offset += 32) {
+#pragma unroll
+        for (int slab = 0; slab < slabs; ++slab) {
+          Config::multiply(sums[slab], left + (slab * slabRows * swizzleBytes + offset >> 4), right + (offset >> 4));
+        }
+      }
+      commitProducts();
+      awaitProducts<1>();
+      if (step > 0) release(previous);
+      previous = stages.empty();
+    }
+    if (Config::alternate && threadIdx.x % 32 == 0) turnOf(1 - group).arrive();
+    awaitProducts<0>();
+    if (steps_ > 0) release(previous);
+#pragma unroll
+    for (auto& slab : sums) pin(slab);
+  }
+
+  /// Leaves each block of the cluster with the whole sums of its share of the columns, at the front of `sums`.
+  TENON_INLINE void addSplits(Sums& sums) const {
+    constexpr int quads = tileColumns / 8 / Config::splits;
+    constexpr int threads = Config::groups * groupThreads;
+    const auto slot = [](int from, int slab, int quad) {
+      return sharedBase() + (((from * slabs + slab) * quads + quad) * threads + threadIdx.x) * 16;
+    };
+    meetCluster();  // The partial sums overwrite the rings.
+#pragma unroll
+    for (int k = 0; k < slabs * quads * Config::splits; ++k) {
+      const int slab = k % slabs;
+      const int quad = k / slabs;
+      const float* sum = &sums[slab][4 * quad];
+      asm volatile("st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(
+                       inBlock(slot(rank_, slab, quad % quads), quad / quads)),
+                   "f"(sum[0]), "f"(sum[1]), "f"(sum[2]), "f"(sum[3])
+                   : "memory");
+    }
+    syncCluster();
+#pragma unroll
+    for (int k = 0; k < slabs * quads * Config::splits; ++k) {
+      const int slab = k % slabs;
+      const int quad = k / slabs % quads;
+      const int from = k / slabs / quads;
+      float part[4];
+      asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                   : "=f"(part[0]), "=f"(part[1]), "=f"(part[2]), "=f"(part[3])
+                   : "r"(slot(from, slab, quad)));
+#pragma unroll
+      for (int e = 0; e < 4; ++e) sums[slab][4 * quad + e] = from == 0 ? part[e] : sums[slab][4 * quad + e] + part[e];
+    }
+  }
+
+  /// A piece's row among the thread's, which are 8 apart within a slab, and its first column within the thread's run.
+  TENON_INLINE static constexpr int lineOf(int piece) { return piece % (slabs * 2); }
+  TENON_INLINE static constexpr int offsetOf(int piece) { return piece % piecesInSpan / (slabs * 2) * Program::width; }
+
+  TENON_INLINE static Position<3> positionOf(const Tile& corner, int piece) {
+    return {corner.batch, corner.row + lineOf(piece) / 2 * slabRows + lineOf(piece) % 2 * 8,
+            corner.column + piece / piecesInSpan * span + offsetOf(piece)};
+  }
+
+  /// Loads come from the nearest position inside the result, so that they need no branch and can all be in flight.
+  TENON_INLINE Position<3> clamped(Position<3> at) const {
+    at.index[1] = min(at.index[1], Config::rows(arguments_) - 1);
+    if (!Config::wholeColumns) at.index[2] = min(at.index[2], Config::columns(arguments_) - Program::width);
+    return at;
+  }
+
+  TENON_INLINE void consume(int group) const {
+    const int lane = threadIdx.x % 32;
+    const int firstSlab = Config::alternate ? 0 : group * slabs;
+    const int turns = Config::alternate ? 2 : 1;
+    const int stride = gridDim.x / clusterSize;
+    Stages stages = ring();
+    if (Config::alternate && group == 1) stages.skip(steps_);
+    uint32_t parity = 1 - group;
+    for (int index = blockIdx.x / clusterSize + (Config::alternate ? group * stride : 0); index < tileCount();
+         index += turns * stride) {
+      Tile corner = tileAt(index);
+      corner.row += firstSlab * slabRows + threadIdx.x % groupThreads / 32 * 16 + lane / 4;
+      corner.column += (Config::splits > 1 ? rank_ * spans * span : 0) + lane % 4 * run;
+
+      // The epilogue's first loads wait in registers while the products run, and its later ones in L2.
+      typename Program::Loaded loaded[piecesAhead];
+#pragma unroll
+      for (int piece = 0; piece < piecesAhead; ++piece)
+        Program::loadConstants(arguments_, clamped(positionOf(corner, piece)), loaded[piece]);
+      awaitPredecessor();
+#pragma unroll
+      for (int piece = 0; piece < piecesAhead; ++piece)
+        Program::loadVariables(arguments_, clamped(positionOf(corner, piece)), loaded[piece]);
+#pragma unroll
+      for (int column = piecesAhead / piecesInSpan * span; column < spans * span; column += 128) {
+#pragma unroll
+        for (int line = 0; line < slabs * 2; ++line) {
+          Position<3> at = positionOf(corner, line);
+          at.index[2] = min(at.index[2] + column + lane % 4 * (32 - run),
+                            min(corner.column + spans * span, Config::columns(arguments_)) - Program::width);
+          Program::prefetchLoads(arguments_, clamped(at));
+        }
+      }
+
+      Sums sums = {};
+#pragma unroll
+      for (auto& slab : sums) pin(slab);
+      if constexpr (Config::alternate) turnOf(group).await(parity);
+      multiply(sums, stages, firstSlab, group);
+      if constexpr (Config::alternate) stages.skip(steps_), parity ^= 1;
+      if constexpr (Config::splits > 1) addSplits(sums);
+
+#pragma unroll
+      for (int piece = 0; piece < pieces; ++piece) {
+        float values[Program::width];
+#pragma unroll
+        for (int k = 0; k < Program::width; ++k) {
+          const int inRun = offsetOf(piece) + k;
+          values[k] =
+              sums[lineOf(piece) / 2][(piece / piecesInSpan * run + inRun) / 2 * 4 + lineOf(piece) % 2 * 2 + inRun % 2];
+        }
+        const auto current = loaded[piece % piecesAhead];
+        if (piece + piecesAhead < pieces) {
+          const Position<3> next = clamped(positionOf(corner, piece + piecesAhead));
+          Program::loadConstants(arguments_, next, loaded[piece % piecesAhead]);
+          Program::loadVariables(arguments_, next, loaded[piece % piecesAhead]);
+        }
+        const Position<3> at = positionOf(corner, piece);
+        const bool inside = at.index[1] < Config::rows(arguments_) &&
+                            (Config::wholeColumns || at.index[2] < Config::columns(arguments_));
+        Program::finish(arguments_, clamped(at), current, values, inside);
+      }
+    }
+  }
+
+  const Arguments& arguments_;
+  const int rank_;
+  const int rowTiles_;
+  const int columnTiles_;
+  const int stepsInTap_;
+  int firstStep_;
+  int steps_;
+};
+
+template <typename Config, typename Program, typename Arguments>
+TENON_INLINE void wgmmaGemm(const Arguments& arguments) {
+  WgmmaGemm<Config, Program, Arguments>{arguments}();
+}
+
+}  // namespace tenon

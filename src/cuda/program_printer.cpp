@@ -1,0 +1,259 @@
+#include "cuda/program_printer.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tenon::cuda {
+namespace {
+
+using ir::ScalarOp;
+using plan::Instruction;
+using Kind = Instruction::Kind;
+
+constexpr std::array approximated{ScalarOp::Div, ScalarOp::Exp, ScalarOp::Erf, ScalarOp::Tanh, ScalarOp::Sigmoid};
+
+int lastAxis(const plan::LoopProgram& program) { return std::max(static_cast<int>(program.extents.size()) - 1, 0); }
+
+/// A load whose address does not depend on data, and so can be issued ahead of the arithmetic.
+bool isPlainLoad(const Instruction& instruction) {
+  return instruction.kind == Kind::Load && instruction.operands.empty();
+}
+bool isStore(const Instruction& instruction) { return instruction.kind == Kind::Store; }
+
+/// Whether `width` neighbours along the last axis are contiguous and aligned.
+bool movesTogether(const plan::LoopProgram& program, const Instruction& access, int width) {
+  if (!(isPlainLoad(access) || isStore(access)) || sym::strideAlong(access.expr, lastAxis(program)) != Expr(1))
+    return false;
+  Dims indices = sym::indicesOf(program.extents);
+  indices.back() = 0;
+  return sym::provablyMultiple(sym::substituteIndices(access.expr, indices), width);
+}
+
+std::string literal(const ir::Scalar& value) {
+  const DataType type = computedType(value.type());
+  if (type == DataType::Float32) return fmt::format("floatOf({:#x}U)", bitsOf(value.as<float>()));
+  if (type == DataType::Float64) return fmt::format("__longlong_as_double({:#x}ULL)", value.bits());
+  return fmt::format("{}({:#x}ULL)", typeName(type), value.bits());
+}
+
+std::string function(std::string_view signature, std::string_view body) {
+  return fmt::format("  TENON_INLINE static {} {{\n{}  }}\n", signature, body);
+}
+
+}  // namespace
+
+int widestVector(const plan::LoopProgram& program, int limit) {
+  for (int width = limit; width > 1 && !program.extents.empty(); width /= 2) {
+    const bool pays = std::ranges::any_of(program.instructions, [&](const Instruction& access) {
+      return sizeOf(access.type) * width <= 16 && movesTogether(program, access, width);
+    });
+    if (pays && sym::provablyMultiple(program.extents.back(), width)) return width;
+  }
+  return 1;
+}
+
+int loadedRegisters(const plan::LoopProgram& program, int width) {
+  int registers = 0;
+  for (const Instruction& load : program.instructions) {
+    const int lanes = load.expr.usesAxis(lastAxis(program)) ? width : 1;
+    if (isPlainLoad(load)) registers += (lanes * static_cast<int>(sizeOf(load.type)) + 3) / 4;
+  }
+  return registers;
+}
+
+ProgramPrinter::ProgramPrinter(SourceWriter& writer, int width)
+    : writer_(writer), program_(writer.step().program), width_(width) {
+  writer_.addToProgram(fmt::format("  static constexpr int width = {};\n  using At = const Position<{}>&;\n", width,
+                                   program_.extents.size()));
+  // What is computed from a 16-bit product and only rounded to 16 bits again has no use for exact transcendentals.
+  const plan::Step& step = writer.step();
+  const bool narrow = !step.operands.empty() && isNarrowFloat(step.typeOf(step.operands[0])) &&
+                      std::ranges::all_of(select(isStore), [&](int store) { return isNarrowFloat(at(store).type); });
+  for (const Instruction& instruction : program_.instructions) {
+    approximate_.push_back(
+        (narrow && instruction.kind == Kind::Accumulator) ||
+        std::ranges::any_of(instruction.operands, [&](int operand) { return approximate_[operand]; }));
+  }
+}
+
+std::vector<int> ProgramPrinter::select(const std::function<bool(const Instruction&)>& wanted) const {
+  std::vector<int> numbers;
+  for (int number = 0; const Instruction& instruction : program_.instructions) {
+    if (wanted(instruction)) numbers.push_back(number);
+    ++number;
+  }
+  return numbers;
+}
+
+std::string ProgramPrinter::offsetCode(const Expr& offset, bool wide) {
+  return writer_.print(
+      offset,
+      [&](int axis) {
+        return axis == lastAxis(program_) ? fmt::format("({} + lane)", indexInPosition(axis)) : indexInPosition(axis);
+      },
+      wide);
+}
+
+int ProgramPrinter::lanesOf(const Instruction& load) const {
+  return load.expr.usesAxis(lastAxis(program_)) ? width_ : 1;
+}
+
+std::string ProgramPrinter::printFetch(int number) {
+  const Instruction& load = at(number);
+  if (movesTogether(program_, load, width_)) {
+    return fmt::format("    loaded.v{} = loadPack<width>({});\n", number, writer_.address(load.slot, load.expr));
+  }
+  return fmt::format(
+      "#pragma unroll\n    for (int lane = 0; lane < {}; ++lane) loaded.v{}.at[lane] = arguments.slot{}[{}];\n",
+      lanesOf(load), number, load.slot, offsetCode(load.expr));
+}
+
+std::string ProgramPrinter::expressionOf(int number) {
+  const Instruction& instruction = at(number);
+  const std::string_view stored = typeName(instruction.type);
+  const std::string_view computed = typeName(computedType(instruction.type));
+  std::string operands;
+  for (const int operand : instruction.operands)
+    operands += fmt::format("{}v{}", operands.empty() ? "" : ", ", operand);
+  switch (instruction.kind) {
+    case Kind::Constant: return literal(instruction.constant);
+    case Kind::Index:
+      return fmt::format("convert<{}>(convert<{}>({}))", computed, stored, offsetCode(instruction.expr, true));
+    case Kind::Accumulator: return "results[lane]";
+    case Kind::Bound: return fmt::format("bound(arguments, {}, {})", operands, offsetCode(instruction.expr, true));
+    case Kind::Load:
+      if (std::ranges::binary_search(fetched_, number)) {
+        return fmt::format("convert<{}>(loaded.v{}.at[{}])", computed, number, lanesOf(instruction) > 1 ? "lane" : "0");
+      }
+      return fmt::format("convert<{}>(arguments.slot{}[{}{}{}])", computed, instruction.slot,
+                         offsetCode(instruction.expr), operands.empty() ? "" : " + ", operands);
+    default: break;
+  }
+  if (instruction.op == ScalarOp::Cast) return fmt::format("convert<{}>(convert<{}>({}))", computed, stored, operands);
+  const bool cheap =
+      approximate_[number] && computed == "float" && std::ranges::count(approximated, instruction.op) > 0;
+  return fmt::format("{}::{}({})", cheap ? "approximate" : "scalar", ir::infoOf(instruction.op).function, operands);
+}
+
+/// Defines the wanted values for the current lane. The results of reductions are already in scope.
+std::string ProgramPrinter::printValues(const std::vector<int>& wanted) {
+  std::vector<bool> needed(program_.instructions.size());
+  for (const int number : wanted) needed[number] = true;
+  for (size_t number = needed.size(); number-- > 0;) {
+    const Instruction& instruction = program_.instructions[number];
+    if (instruction.kind == Kind::Reduce) needed[number] = false;
+    for (const int operand : instruction.operands) needed[operand] = needed[operand] || needed[number];
+  }
+  std::string code;
+  for (int number = 0; number < static_cast<int>(needed.size()); ++number) {
+    if (needed[number])
+      code += fmt::format("      const {} v{} = {};\n", typeName(computedType(at(number).type)), number,
+                          expressionOf(number));
+  }
+  return code;
+}
+
+std::string ProgramPrinter::printStores(const std::vector<int>& stores, std::string_view condition) {
+  std::vector<int> values;
+  std::string before;
+  std::string each;
+  std::string after;
+  for (const int number : stores) {
+    const Instruction& store = at(number);
+    int value = store.operands[0];
+    // The store rounds by itself, two elements at a time.
+    const bool onlyRounds =
+        at(value).kind == Kind::Apply && at(value).op == ScalarOp::Cast && isNarrowFloat(store.type);
+    if (onlyRounds && at(at(value).operands[0]).type == DataType::Float32) value = at(value).operands[0];
+    values.push_back(value);
+    if (movesTogether(program_, store, width_)) {
+      before += fmt::format("    {} out{}[{}];\n", typeName(computedType(store.type)), number, width_);
+      each += fmt::format("      out{}[lane] = v{};\n", number, value);
+      after += fmt::format("    if ({}) storePack({}, out{});\n", condition, writer_.address(store.slot, store.expr),
+                           number);
+    } else {
+      each += fmt::format("      if ({}) arguments.slot{}[{}] = convert<{}>(v{});\n", condition, store.slot,
+                          offsetCode(store.expr), typeName(store.type), value);
+    }
+  }
+  return fmt::format("{}#pragma unroll\n    for (int lane = 0; lane < {}; ++lane) {{\n{}{}    }}\n{}", before, width_,
+                     printValues(values), each, after);
+}
+
+void ProgramPrinter::printLocate(const Dims& position) {
+  writer_.addToProgram(writer_.mapping("spread", 2, position));
+  writer_.addToProgram(function("auto locate(const Arguments& arguments, int outer, int inner)",
+                                "    return spread(arguments, {outer, inner});\n"));
+}
+
+void ProgramPrinter::printLoads() {
+  fetched_ = select(isPlainLoad);
+  std::string fields;
+  std::array<std::string, 2> bodies;
+  for (const int number : fetched_) {
+    fields += fmt::format("    Pack<{}, {}> v{};\n", typeName(at(number).type), lanesOf(at(number)), number);
+    bodies.at(writer_.step().slots[at(number).slot].isConstant ? 0 : 1) += printFetch(number);
+  }
+  writer_.addToProgram(fmt::format("  struct Loaded {{\n{}  }};\n", fields));
+  writer_.addToProgram(function("void loadConstants(const Arguments& arguments, At at, Loaded& loaded)", bodies[0]));
+  writer_.addToProgram(function("void loadVariables(const Arguments& arguments, At at, Loaded& loaded)", bodies[1]));
+}
+
+void ProgramPrinter::printPointwise() {
+  writer_.addToProgram(
+      function("void finish(const Arguments& arguments, At at, const Loaded& loaded)", printStores(select(isStore))));
+}
+
+void ProgramPrinter::printEpilogue() {
+  std::string prefetches;
+  for (const int number : fetched_)
+    prefetches += fmt::format("    prefetch({});\n", writer_.address(at(number).slot, at(number).expr));
+  writer_.addToProgram(function("void prefetchLoads(const Arguments& arguments, At at)", prefetches));
+  const std::string_view sum = typeName(computedType(writer_.step().typeOf(writer_.step().operands[0])));
+  writer_.addToProgram(function(
+      fmt::format(
+          "void finish(const Arguments& arguments, At at, const Loaded& loaded, const {}* results, bool inside)", sum),
+      printStores(select(isStore), "inside")));
+}
+
+void ProgramPrinter::printTransposing(const std::vector<int>& staged) {
+  fetched_ = staged;
+  std::string fields;
+  std::string body;
+  for (const int number : fetched_) {
+    fields += fmt::format("    Pack<{}, 1> v{};\n", typeName(at(number).type), number);
+    body += printFetch(number);
+  }
+  writer_.addToProgram(fmt::format("  struct alignas(4) Loaded {{\n{}  }};\n  using Staged = Loaded;\n", fields));
+  writer_.addToProgram(function("void stage(const Arguments& arguments, At at, Staged& loaded)", body));
+  printPointwise();
+}
+
+void ProgramPrinter::printReducing() {
+  std::string body;
+  for (const int number : select([](const Instruction& instruction) { return instruction.kind == Kind::Reduce; })) {
+    const Instruction& reduce = at(number);
+    body += fmt::format(
+        "    const {0} v{1} = row.reduce({2}, []({0} a, {0} b) {{ return scalar::{3}(a, b); }}, [&](At at, const "
+        "Loaded& loaded, int lane) {{\n{4}      return v{5};\n    }});\n",
+        typeName(computedType(reduce.type)), number, literal(ir::identityOf(reduce.op, reduce.type)),
+        ir::infoOf(reduce.op).function, printValues(reduce.operands), reduce.operands[0]);
+  }
+  const auto storesWhere = [&](bool alongRow) {
+    return select([&](const Instruction& store) {
+      return isStore(store) && ((store.expr.axes() & program_.innerAxes) != 0) == alongRow;
+    });
+  };
+  if (const auto stores = storesWhere(true); !stores.empty()) {
+    body += fmt::format("    row.forEach([&](At at, const Loaded& loaded) {{\n{}    }});\n", printStores(stores));
+  }
+  if (const auto stores = storesWhere(false); !stores.empty()) {
+    fetched_.clear();
+    width_ = 1;
+    body += fmt::format("    if (!row.leads()) return;\n    At at = row.start();\n{}", printStores(stores));
+  }
+  writer_.addToProgram("  template <typename Row>\n" +
+                       function("void run(const Arguments& arguments, Row& row)", body));
+}
+
+}  // namespace tenon::cuda
