@@ -1,8 +1,9 @@
-// Conv and ConvTranspose, as channels-last convolutions between views.
+// Conv and its relatives, as channels-last convolutions between views.
+#include "lower/convolution.h"
+
 #include <utility>
 
 #include "lower/operators.h"
-#include "lower/window.h"
 
 namespace tenon::lower {
 namespace {
@@ -24,12 +25,7 @@ Value slide(Value image, Value filters, const Window& window, DataType result) {
   return {image.scope(), image.builder().conv(input.node(), filters.node(), window.geometry, window.positions, result)};
 }
 
-Value addBias(const Node& node, Value y) {
-  if (!node.hasInput(2)) return y;
-  return y + spread(conform(node.input(2), {y.size(1)}, "the bias"), y.shape(), 1);
-}
-
-Value conv(Node& node) { return addBias(node, convolve(node, node.input(0), node.input(1), node.input(0).type())); }
+Value conv(Node& node) { return addBias(node, 2, convolve(node, node.input(0), node.input(1), node.input(0).type())); }
 
 /// The result's spatial shape. Settles the window's pads, which here crop.
 Dims transposedShape(const Node& node, Window& window, const Dims& input) {
@@ -98,12 +94,58 @@ Value convTranspose(Node& node) {
   filters = reshape(filters, join({{groups, inputsPerGroup}, part(filters.shape(), 1)}));
   const Expr channels = shape[1] * sym::product(sym::toDims(given.strides));
   filters = reshape(channelsLast(filters), join({{channels}, taps, {inputsPerGroup}}));
-  return addBias(node, view(slide(image, filters, window, image.type()), shape, join({{at[0]}, cell, {channel}})));
+  return addBias(node, 2, view(slide(image, filters, window, image.type()), shape, join({{at[0]}, cell, {channel}})));
+}
+
+/// Each pixel sums the taps that cover it, at most one for each position in the block.
+Value columnsToImage(Node& node) {
+  const Value input = node.input(0, 3, 3);
+  const Dims image = node.shapeFrom(1);
+  Window window(node, node.integers(2, image.size()));
+  window.slideOver(node, image);
+  const Expr tapCount = sym::product(window.kernel);
+  const Expr channels = node.divide(input.size(1), tapCount, "the size of axis 1");
+  const Value columns = conform(input, replaced(input.shape(), 2, sym::product(window.positions)), "the input");
+
+  const Dims shape = join({{input.size(0), channels}, image, {tapCount}});
+  const Dims at = sym::indicesOf(shape);
+  const Dims inBlock = sym::positionOf(at.back(), window.kernel);
+  Expr block = 0;
+  Expr covers = 1;
+  for (size_t axis = 0; axis < image.size(); ++axis) {
+    const ir::Conv& geometry = window.geometry;
+    const Expr start = at[2 + axis] + geometry.padsBefore[axis] - inBlock[axis] * geometry.dilations[axis];
+    const Expr nearest = clamp(floorDiv(start, geometry.strides[axis]), 0, window.positions[axis] - 1);
+    covers = min(covers, equal(nearest * geometry.strides[axis], start));
+    block = block * window.positions[axis] + nearest;
+  }
+  const Value taps = view(columns, shape, {at[0], at[1] * tapCount + at.back(), block});
+  const size_t last = shape.size() - 1;
+  return pick(sum(select(iota(node.scope(), DataType::Bool, shape, covers), taps, 0), {last}), last, 0);
+}
+
+Values causalConv(Node& node) {
+  const Value x = node.input(0, 3, 3);
+  const Expr tapCount = node.input(1, 3, 3).size(2);
+  node.require(less(0, tapCount), "the kernel is empty");
+  const Value filters = conform(node.input(1), {x.size(1), 1, tapCount}, "the filters");
+  const int64_t dilation = node.positive("dilation", 1);
+  const Dims stateShape = replaced(x.shape(), 2, max(tapCount - 1, 0) * dilation);
+  const Value past = node.hasInput(3) ? conform(node.input(3), stateShape, "the past state")
+                                      : fill(node.scope(), x.type(), 0, stateShape);
+  const Value history = concat({past, x}, 2);
+
+  const Dims shape = join({x.shape(), {tapCount}});
+  const Dims at = sym::indicesOf(shape);
+  const Value products = widen(view(history, shape, {at[0], at[1], at[2] + at[3] * dilation})) * widen(filters);
+  Value y = addBias(node, 2, cast(pick(sum(products, {3}), 3, 0), x.type()));
+  if (node.choice("activation", {"none", "silu", "swish"}) != "none") y = y * sigmoid(y);
+  return {y, slice(history, 2, x.size(2), stateShape[2])};
 }
 
 }  // namespace
 
-Value convolve(const Node& node, Value image, Value filters, DataType result) {
+Convolution convolutionOf(const Node& node, Value image, Value filters) {
   filters = checkedFilters(node, image, filters);
   Window window(node, part(filters.shape(), 2));
   window.geometry.groups = node.positive("group", 1);
@@ -113,11 +155,24 @@ Value convolve(const Node& node, Value image, Value filters, DataType result) {
       {"the input {} must have {} channels for the filters {}", image.shape(), channels, filters.shape()});
   node.divide(filters.size(0), window.geometry.groups, "the filter count");
   window.slideOver(node, part(image.shape(), 2));
-  return channelsFirst(slide(remap(image, 1, channels, std::identity()), channelsLast(filters), window, result));
+  return {filters, window};
+}
+
+Value convolve(const Node& node, Value image, Value filters, DataType result) {
+  const auto [checked, window] = convolutionOf(node, image, filters);
+  image = remap(image, 1, checked.size(1) * window.geometry.groups, std::identity());
+  return channelsFirst(slide(image, channelsLast(checked), window, result));
+}
+
+Value addBias(const Node& node, size_t index, Value y) {
+  if (!node.hasInput(index)) return y;
+  return y + spread(conform(node.input(index), {y.size(1)}, "the bias"), y.shape(), 1);
 }
 
 Operators convolutionOperators() {
   return {
+      {"CausalConvWithState", "float same same? same?", causalConv},
+      {"Col2Im", "number index index", columnsToImage, Precision::Widened},
       {"Conv", "float same same?", conv},
       {"ConvTranspose", "float same same?", convTranspose},
   };

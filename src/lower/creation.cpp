@@ -13,9 +13,9 @@ Tensor vectorOf(const std::vector<T>& values) {
 }
 
 Tensor tensorOfConstant(const Node& node) {
-  if (node.has("value_int")) return Tensor({}, Shape{node.integer("value_int")});
+  if (node.has("value_int")) return Tensor(Shape(), Shape{node.integer("value_int")});
   if (node.has("value_ints")) return vectorOf(node.list("value_ints"));
-  if (node.has("value_float")) return Tensor({}, std::vector{static_cast<float>(node.real("value_float"))});
+  if (node.has("value_float")) return Tensor(Shape(), std::vector{static_cast<float>(node.real("value_float"))});
   if (node.has("value_floats")) return vectorOf(node.reals("value_floats"));
   if (node.has("value_string") || node.has("value_strings")) fail("Tenon has no tensors of strings");
   return node.tensor("value");

@@ -1,4 +1,4 @@
-// Softmax and the normalization layers.
+// Softmax, the losses that follow it, and the normalization layers.
 #include <algorithm>
 
 #include "lower/operators.h"
@@ -32,10 +32,36 @@ Axes softmaxAxes(const Node& node) {
 
 Value softmax(Node& node) { return normalize(node.input(0), Kind::Softmax, softmaxAxes(node)); }
 
-Value logSoftmax(Node& node) {
-  const Axes axes = softmaxAxes(node);
-  const Value shifted = node.input(0) - maximum(node.input(0), axes);
-  return shifted - log(sum(exp(shifted), axes));
+Value logSoftmaxOf(Value x, const Axes& axes) {
+  const Value shifted = x - maximum(x, axes);
+  // The largest term is 1. Leaving it out of the sum keeps the digits of a probability that is close to 1.
+  const Value isLargest = equal(shifted, 0);
+  const Value ties = sum(cast(isLargest, shifted.type()), axes) - 1;
+  return shifted - log1p(sum(select(isLargest, 0, exp(shifted)), axes) + ties);
+}
+
+/// The loss for those logarithms of each class's probability, by the node's targets and weights.
+Value negativeLogLikelihood(const Node& node, Value logarithms) {
+  const Dims shape = join({{logarithms.size(0)}, part(logarithms.shape(), 2)});
+  const Value given = conform(cast(node.input(1), DataType::Int64), shape, "the targets");
+  const Value isIgnored = node.has("ignore_index") ? equal(given, Expr(node.integer("ignore_index")))
+                                                   : fill(node.scope(), DataType::Bool, 0, shape);
+  const Value targets = select(isIgnored, 0, given);
+  const Value weights = node.hasInput(2)
+                            ? take(conform(widen(node.input(2)), {logarithms.size(1)}, "the weights"), 0, targets)
+                            : fill(node.scope(), logarithms.type(), 1);
+  const Value losses = select(isIgnored, 0, -pick(takeAlong(logarithms, 1, insertAxis(targets, 1)), 1, 0) * weights);
+
+  const std::string_view reduction = node.choice("reduction", {"mean", "sum", "none"});
+  if (reduction == "none") return losses;
+  const auto total = [](Value x) { return reshape(sum(x, axesBetween(0, x.rank())), {}); };
+  return reduction == "sum" ? total(losses) : total(losses) / total(select(isIgnored, 0, weights));
+}
+
+Values softmaxCrossEntropy(Node& node) {
+  const DataType type = node.input(0).type();
+  const Value logarithms = logSoftmaxOf(widen(node.input(0, 2)), {1});
+  return {cast(negativeLogLikelihood(node, logarithms), type), cast(logarithms, type)};
 }
 
 Values layerNormalization(Node& node) {
@@ -137,11 +163,14 @@ Operators normalizationOperators() {
       {"InstanceNormalization", "float same same", instanceNormalization, Widened},
       {"LRN", "float", localResponseNormalization, Widened},
       {"LayerNormalization", "float float float?", layerNormalization},
-      {"LogSoftmax", "float", logSoftmax, Widened},
+      {"LogSoftmax", "float", [](Node& node) { return logSoftmaxOf(node.input(0), softmaxAxes(node)); }, Widened},
       {"LpNormalization", "float", lpNormalization, Widened},
       {"MeanVarianceNormalization", "float", meanVarianceNormalization, Widened},
+      {"NegativeLogLikelihoodLoss", "float index same?",
+       [](Node& node) { return negativeLogLikelihood(node, node.input(0, 2)); }, Widened},
       {"RMSNormalization", "float float", rmsNormalization},
       {"Softmax", "float", softmax, Widened},
+      {"SoftmaxCrossEntropyLoss", "float index same?", softmaxCrossEntropy},
   };
 }
 

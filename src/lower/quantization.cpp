@@ -1,7 +1,7 @@
 // Linear quantization to integers, and the products of quantized tensors.
+#include "lower/convolution.h"
 #include "lower/matrix.h"
 #include "lower/operators.h"
-#include "lower/window.h"
 
 namespace tenon::lower {
 namespace {

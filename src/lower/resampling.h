@@ -1,14 +1,11 @@
-// What the resampling operators share: their filters, and the entry points of resize.cpp.
+// What the resampling operators share: the cubic filter, and the entry points of resize.cpp.
 #pragma once
 
 #include "lower/node.h"
 
 namespace tenon::lower {
 
-/// The weight of a sample at that distance from the point that is wanted.
-inline Value linearWeight(Value distance) { return relu(1 - abs(distance)); }
-
-/// Keys's cubic, whose slope at a distance of one is `a`.
+/// The weight of a sample at that distance, by Keys's cubic, whose slope at a distance of one is `a`.
 inline Value cubicWeight(Value distance, double a) {
   const Value x = abs(distance);
   const Value near = ((a + 2) * x - (a + 3)) * x * x + 1;

@@ -21,6 +21,8 @@ struct Scaling {
   std::optional<Value> computed = {};
 };
 
+Expr shrinks(const Scaling& scaling) { return less(scaling.ratio.over, scaling.ratio.under); }
+
 /// The simplest fraction that rounds to `scale`, so that 0.7 of 10 is 7 although the float is below 0.7.
 Ratio<Expr> fractionOf(float scale) {
   if (std::isnan(scale) || scale < 1e-6F || scale > 1e6F) fail("a scale is {}, but must be from 1e-6 to 1e6", scale);
@@ -97,7 +99,7 @@ Ratio<Number> sourceOf(std::string_view mode, const Number& index, const Number&
 
 class Resizer {
  public:
-  /// Before opset 11 there was one way to place the samples.
+  /// Before opset 11 there was one way to place the samples, and "nearest" rounded up if it shrank, else down.
   Resizer(const Node& node, bool isOld)
       : node_(node),
         filter_(node.choice("mode", {"nearest", "linear", "cubic"})),
@@ -105,7 +107,7 @@ class Resizer {
                        : node.choice("coordinate_transformation_mode",
                                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
-        rounding_(isOld ? "floor"
+        rounding_(isOld ? ""
                         : node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
         real_(node.input(0).type() == DataType::Float64 ? DataType::Float64 : DataType::Float32) {}
 
@@ -120,13 +122,14 @@ class Resizer {
       if (!crops && !scaling.computed && scaling.ratio.over == scaling.ratio.under) continue;
       node_.require(max(less(0, from), equal(scaling.size, 0)), {"cannot resize the empty shape {}", input.shape()});
       if (filter_ == "nearest" && !crops && !scaling.computed) {
-        x = remap(x, scaling.axis, scaling.size, [&](const Expr& at) { return nearest(at, from, scaling); });
+        x = remap(x, scaling.axis, scaling.size,
+                  [&](const Expr& at) { return clamp(nearest(at, from, scaling), 0, from - 1); });
         continue;
       }
       const Value source =
           crops ? cropCoordinates(from, scaling.size, entry, scalings.size()) : coordinates(from, scaling);
       if (crops) insides.emplace_back(scaling.axis, isWithin(source, 0, from - 1));
-      x = filter_ == "nearest" ? take(x, scaling.axis, clampedIndex(nearest(source), from))
+      x = filter_ == "nearest" ? take(x, scaling.axis, clampedIndex(nearest(source, scaling), from))
                                : interpolate(x, source, scaling);
     }
     for (const auto& [axis, inside] : insides) {
@@ -159,14 +162,16 @@ class Resizer {
 
   Expr nearest(const Expr& index, const Expr& from, const Scaling& scaling) const {
     const auto [over, under] = sourceOf(mapping_, index, from, scaling.size, scaling.ratio);
-    const Expr rounded = rounding_ == "floor"               ? floorDiv(over, under)
-                         : rounding_ == "ceil"              ? ceilDiv(over, under)
-                         : rounding_ == "round_prefer_ceil" ? floorDiv(2 * over + under, 2 * under)
-                                                            : ceilDiv(2 * over - under, 2 * under);
-    return clamp(rounded, 0, from - 1);
+    if (rounding_.empty()) return select(shrinks(scaling), ceilDiv(over, under), floorDiv(over, under));
+    if (rounding_ == "floor") return floorDiv(over, under);
+    if (rounding_ == "ceil") return ceilDiv(over, under);
+    return rounding_ == "round_prefer_ceil" ? floorDiv(2 * over + under, 2 * under)
+                                            : ceilDiv(2 * over - under, 2 * under);
   }
 
-  Value nearest(Value source) const {
+  Value nearest(Value source, const Scaling& scaling) const {
+    if (rounding_.empty())
+      return select(iota(node_.scope(), DataType::Bool, {}, shrinks(scaling)), ceil(source), floor(source));
     if (rounding_ == "floor") return floor(source);
     if (rounding_ == "ceil") return ceil(source);
     return rounding_ == "round_prefer_ceil" ? floor(source + 0.5) : ceil(source - 0.5);
@@ -185,7 +190,7 @@ class Resizer {
     Value distance = taps - center;
     if (antialiases) distance = distance * min(scaleOf(scaling).over / scaleOf(scaling).under, 1);
     Value weights =
-        filter_ == "cubic" ? cubicWeight(distance, node_.real("cubic_coeff_a", -0.75)) : linearWeight(distance);
+        filter_ == "cubic" ? cubicWeight(distance, node_.real("cubic_coeff_a", -0.75)) : relu(1 - abs(distance));
     if (node_.flag("exclude_outside")) weights = select(isWithin(taps, 0, x.size(axis) - 1), weights, 0);
     if (antialiases || node_.flag("exclude_outside")) weights = weights / sum(weights, {1});
 

@@ -183,13 +183,19 @@ Values split(Node& node) {
 }
 
 /// A negative amount crops.
-Value padAxis(Value x, size_t axis, const Expr& before, const Expr& after, std::string_view mode, Value filler) {
-  const Expr size = x.scope().nonNegative(x.size(axis) + min(before, 0) + min(after, 0),
+Value padWithConstant(Value x, size_t axis, const Expr& before, const Expr& after, Value filler) {
+  const Expr size = x.scope().nonNegative(before + x.size(axis) + after,
                                           {"cannot pad a size of {} by {} and {}", x.size(axis), before, after});
-  x = slice(x, axis, max(-before, 0), size);
+  return slice(pad(x, axis, max(before, 0), max(after, 0), filler), axis, max(-before, 0), size);
+}
+
+/// Crops first, and then repeats what is left.
+Value padWithItself(Value x, size_t axis, const Expr& before, const Expr& after, std::string_view mode) {
+  x = padWithConstant(x, axis, min(before, 0), min(after, 0), fill(x.scope(), x.type(), 0));
+  const Expr size = x.size(axis);
   const Expr front = max(before, 0);
   const Expr back = max(after, 0);
-  if (mode == "constant" || front + back == 0) return pad(x, axis, front, back, filler);
+  if (front + back == 0) return x;
 
   x.scope().require(max(less(0, size), equal(front + back, 0)), "an empty axis can be padded only with a constant");
   return remap(x, axis, front + size + back, [&](const Expr& at) {
@@ -210,7 +216,10 @@ Value padAxes(Node& node) {
                            ? scalarOf(node.input(2), "the constant")
                            : fill(node.scope(), x.type(), node.real("value", 0));
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    x = padAxis(x, axis, axes.valueFor(axis, *pads, 0), axes.valueFor(axis, part(*pads, axes.size()), 0), mode, filler);
+    const Expr before = axes.valueFor(axis, *pads, 0);
+    const Expr after = axes.valueFor(axis, part(*pads, axes.size()), 0);
+    x = mode == "constant" ? padWithConstant(x, axis, before, after, filler)
+                           : padWithItself(x, axis, before, after, mode);
   }
   return x;
 }
@@ -222,7 +231,7 @@ Value centerCropPad(Node& node) {
   for (size_t entry = 0; entry < axes.size(); ++entry) {
     const Expr growth = sizes[entry] - x.size(axes[entry]);
     const Expr before = select(less(growth, 0), -floorDiv(-growth, 2), floorDiv(growth, 2));
-    x = padAxis(x, axes[entry], before, growth - before, "constant", fill(node.scope(), x.type(), 0));
+    x = padWithConstant(x, axes[entry], before, growth - before, fill(node.scope(), x.type(), 0));
   }
   return x;
 }

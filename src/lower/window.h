@@ -34,7 +34,4 @@ Shape boundedList(const Node& node, std::string_view name, size_t count, int64_t
 inline Value channelsLast(Value x) { return moveAxis(x, 1, x.rank() - 1); }
 inline Value channelsFirst(Value x) { return moveAxis(x, x.rank() - 1, 1); }
 
-/// Convolves as the node's attributes say, without a bias. All three tensors are channels first.
-Value convolve(const Node& node, Value image, Value filters, DataType result);
-
 }  // namespace tenon::lower
