@@ -84,6 +84,7 @@ void releasePages(const void* data, size_t size) {
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  if (!path_.has_filename()) fail("cannot write '{}': the path has no file name", path_.string());
   if (struct stat status{}; stat(path_.c_str(), &status) == 0) {
     expectRegularFile("write", path_, status);
     // Renaming onto a symbolic link would replace the link, and not the file that it names.

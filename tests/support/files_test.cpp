@@ -72,6 +72,7 @@ TEST(AtomicFile, RefusesWhatItCannotOrMustNotReplace) {
   ASSERT_EQ(mkfifo((folder / "queue").c_str(), 0600), 0);
   EXPECT_TRUE(failsWith([&] { AtomicFile{folder / "queue"}; }, {"queue", "not a regular file"}));
   EXPECT_TRUE(failsWith([&] { AtomicFile{folder / "absent/file"}; }, {"absent/file", "No such file"}));
+  EXPECT_TRUE(failsWith([] { AtomicFile{""}; }, {"no file name"}));
 }
 
 }  // namespace
