@@ -9,8 +9,8 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 // Declared here because <omp.h> belongs to one compiler, and this file may be read by another's tools.
-extern "C" int omp_get_max_threads();
-extern "C" void omp_set_num_threads(int);
+extern "C" int omp_get_max_threads();      // NOLINT(readability-identifier-naming)
+extern "C" void omp_set_num_threads(int);  // NOLINT(readability-identifier-naming)
 
 namespace tenon::cpu {
 namespace {

@@ -1,4 +1,6 @@
 // MatMul and Conv against plain loops.
+#include <dlfcn.h>
+
 #include "cpu/step_builder.h"
 
 namespace tenon::cpu {
@@ -78,6 +80,14 @@ TEST(MatMul, KeepsWeightsThatItsEpilogueReadsToo) {
   const int out = b.store(b.apply(ScalarOp::Add, {b.accumulator(), b.load(weights, b.index(2))}), b.index(2), 2);
   b.run();
   EXPECT_EQ(b.result(out), (std::vector{211.0F, 432.0F}));
+}
+
+TEST(MatMul, LeavesTheCallersOpenMpSettingAlone) {
+  const auto setThreads = reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
+  const auto getThreads = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"));
+  setThreads(7);
+  for (const bool isConstant : {false, true}) checkMatMul({1, 30, 30, 30}, {0, 30, 1}, {0, 30, 1}, isConstant);
+  EXPECT_EQ(getThreads(), 7);
 }
 
 struct Convolution {
