@@ -118,7 +118,7 @@ std::vector<Candidate> attentionCandidates(const Problem& problem) {
     for (int keys = 48; keys <= 208; keys += 16) {
       const int registers =
           keys * (biased ? 4 : 3) / 4 + (depthOf(step, 1) + 15) / 16 * 4 + depthOf(step, 2) / 2 + spareRegisters;
-      const auto crew = Crew::fit(groups, blocks, registers);
+      const auto crew = Crew::fit(groups, blocks, registers, keys);
       const int stages = std::min(tileBytesAvailable(blocks) / (keys * keyBytes(step)), 3);
       if (!crew || stages < 2) continue;
       const Tiling tiling{*crew, keys, stages};

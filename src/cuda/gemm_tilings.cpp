@@ -133,7 +133,7 @@ std::vector<std::pair<GemmTiling, double>> gemmTilings(const Problem& problem) {
         for (const int blocks : {1, 2}) {
           GemmTiling tiling{team.rows,      columns, {team.groups}, team.alternate, cluster.rows, cluster.columns,
                             cluster.splits, 0,       width};
-          const auto crew = Crew::fit(team.groups, blocks, tiling.sumRegisters() + spareRegisters);
+          const auto crew = Crew::fit(team.groups, blocks, tiling.sumRegisters() + spareRegisters, columns);
           tiling.stages = std::min(tileBytesAvailable(blocks) / tiling.stageBytes(), mostStages);
           const bool holdsSplits =
               cluster.splits == 1 || tiling.stages * tiling.stageBytes() >= tiling.rows * columns * 4;

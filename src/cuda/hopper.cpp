@@ -12,8 +12,10 @@ constexpr int reservedPerBlock = 1024;
 
 int tileBytesAvailable(int blocks) { return sharedMemory / blocks / 1024 * 1024 - reservedPerBlock - barrierBytes; }
 
-std::optional<Crew> Crew::fit(int groups, int blocks, int registers) {
+std::optional<Crew> Crew::fit(int groups, int blocks, int registers, int widestProduct) {
   const int even = registerFile / ((groups + 1) * groupThreads * blocks) / 8 * 8;
+  // The assembler wants each instruction to fit the registers that threads start with.
+  if (widestProduct / 2 + 32 > even) return std::nullopt;
   if (registers <= even) return Crew{groups, blocks, std::min(even, 248), 0};
   const int kept = groups * blocks > 2 ? 32 : 40;
   const int grown = (even * (groups + 1) - kept) / groups / 8 * 8;

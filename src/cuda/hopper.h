@@ -15,8 +15,9 @@ inline constexpr int barrierBytes = 512;
 
 /// Some warpgroups that compute, and a last one, or just a warp, that copies.
 struct Crew {
-  /// If each computing thread can have `registers` with that many blocks on a multiprocessor.
-  static std::optional<Crew> fit(int groups, int blocks, int registers);
+  /// If each computing thread can have `registers` with that many blocks on a multiprocessor, and WGMMAs of so many
+  /// columns.
+  static std::optional<Crew> fit(int groups, int blocks, int registers, int widestProduct);
 
   /// Completes a kernel of this crew.
   KernelSpec finish(SourceWriter&& writer, std::string_view header, std::string_view kernel) const;
