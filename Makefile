@@ -11,7 +11,7 @@ requirements = $(if $(filter build/venv,$(VENV)),$(VENV)/$(1).installed)
 BUILD_PACKAGES := g++ cmake ninja-build libcli11-dev libdnnl-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
                   libprotozero-dev libxxhash-dev nlohmann-json3-dev
 CXX_FILES = $(shell find cli examples include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
-PYTEST = TENON=$(BUILD)/bin/tenon $(VENV)/bin/python -m pytest -rs
+PYTEST = TENON=$(BUILD)/bin/tenon $(VENV)/bin/python -m pytest -q -rfE
 
 .PHONY: all configure packages demo test test-models lint format bundle clean
 .NOTPARALLEL:

@@ -9,6 +9,12 @@
 namespace tenon::cli {
 namespace {
 
+#ifdef TENON_WITH_CUDA
+constexpr const char* version = "tenon " TENON_VERSION;
+#else
+constexpr const char* version = "tenon " TENON_VERSION " (CPU only)";
+#endif
+
 constexpr int failureStatus = 1;
 constexpr int usageStatus = 2;
 
@@ -127,7 +133,7 @@ std::vector<RunCommand::DataSet> dataSetsOf(const CLI::App& command) {
 class Program {
  public:
   Program() {
-    app_.set_version_flag("--version", "tenon " TENON_VERSION);
+    app_.set_version_flag("--version", version);
     app_.require_subcommand(0, 1);
     app_.get_formatter()->column_width(36);
     addBuild();

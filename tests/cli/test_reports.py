@@ -16,7 +16,7 @@ def inspect(*arguments):
 
 
 def test_the_version_is_printed():
-    assert re.fullmatch(r"tenon \d+\.\d+\.\d+\n", tenon("--version"))
+    assert re.fullmatch(r"tenon \d+\.\d+\.\d+( \(CPU only\))?\n", tenon("--version"))
 
 
 def test_bench_prints_the_summary_lines_of_trtexec(model, device):
