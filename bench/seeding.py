@@ -16,6 +16,7 @@ SCORE_GAIN = 2.1
 BRANCH_GAIN = 0.4
 OUTLIER_CHANNELS = (3, 17, 42)
 TOKEN_IDS = 120
+ROPE_THETA = 10000.0
 
 Shaper = Callable[[torch.Tensor], torch.Tensor]
 
@@ -34,16 +35,27 @@ def _with_outliers(noise: torch.Tensor) -> torch.Tensor:
     return noise * 0.7
 
 
+def _packed_qkv(noise: torch.Tensor) -> torch.Tensor:
+    noise[: len(noise) * 2 // 3] *= SCORE_GAIN
+    return _matrix(1)(noise)
+
+
+def _rope_frequencies(noise: torch.Tensor) -> torch.Tensor:
+    return ROPE_THETA ** (-torch.arange(len(noise), device=noise.device) / len(noise))
+
+
 # The first pattern found in a tensor's name turns unit normal noise into its values.
 RULES: list[tuple[str, Shaper]] = [
+    (r"inv_freq$", _rope_frequencies),
     (r"running_var$", _near(1, 0.2)),
     (r"(bias|running_mean)$", _near(0, 0.1)),
     (r"layer\.2\.normalization\.weight$", _near(BRANCH_GAIN, 0.05)),
-    (r"(?i)(norm\w*\.weight|lambda1|features.*\.1\.weight)$", _near(1, 0.15)),
-    (r"position_embedding", _with_outliers),
-    (r"(cls_token|mask_token|class_embedding|probe|(word|token_type)_embeddings\.weight)$", _near(0, 1)),
+    (r"(?i)(norm\w*\.weight|ln_q\.weight|lambda(1|_[12])|features.*\.1\.weight)$", _near(1, 0.15)),
+    (r"position_embedding|pos_embed", _with_outliers),
+    (r"(cls_token|mask_token|class_embedding|probe|extensor|(word|token_type)_embeddings\.weight)$", _near(0, 1)),
     (r"(q_proj|k_proj|query|key)\.weight$", _matrix(SCORE_GAIN)),
-    (r"(o_proj|out_proj|fc2|output\.dense)\.weight$", _matrix(BRANCH_GAIN)),
+    (r"qkv\.weight$", _packed_qkv),
+    (r"(o_proj|out_proj|attn\.proj|projection_layer|down_proj|fc2|output\.dense)\.weight$", _matrix(BRANCH_GAIN)),
     (r"(convolution|features.*\.0)\.weight$", _matrix(math.sqrt(2))),
     (r"weight$", _matrix(1)),
 ]

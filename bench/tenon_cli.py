@@ -1,12 +1,14 @@
 """Drives the `tenon` program, which the TENON environment variable names, from Python."""
 
+import json
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,30 @@ class TenonError(RuntimeError):
 class Timing:
     median_ms: float
     report: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A visual engine's limits, in image tokens."""
+
+    least: int
+    most: int
+    per_image: int
+
+    @property
+    def flags(self) -> list[str]:
+        names = ("minImageTokens", "maxImageTokens", "maxImageTokensPerImage")
+        return [f"--{name}={value}" for name, value in zip(names, astuple(self), strict=True)]
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """What `tenon embed` wrote and printed. `further` has the outputs after the first, by name."""
+
+    tokens: np.ndarray
+    further: Arrays
+    images: list[dict[str, Any]]
+    seconds: float
 
 
 def gpu_present() -> bool:
@@ -83,3 +109,17 @@ def bench(engine: Path, inputs: Arrays, *flags: str, timeout: float = TIMEOUT_SE
     if not median:
         raise TenonError(f"`tenon bench` printed no Latency line:\n{result.stdout[-3000:]}")
     return Timing(float(median[1]), result.stderr + result.stdout)
+
+
+def visual_build(folder: Path, engine: Path, limits: Limits, *flags: str, timeout: float = TIMEOUT_SECONDS) -> Path:
+    call("visual-build", "--onnxDir", folder, "--engineDir", engine, *limits.flags, *flags, timeout=timeout)
+    return engine
+
+
+def embed(engine: Path, images: Sequence[Path], *flags: str, timeout: float = TIMEOUT_SECONDS) -> Embedding:
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "out.npy"
+        result = call("embed", "--engineDir", engine, *images, "-o", output, "--json", *flags, timeout=timeout)
+        further = {path.stem.removeprefix("out."): np.load(path) for path in Path(folder).glob("out.*.npy")}
+        report = json.loads(result.stdout)
+        return Embedding(np.load(output), further, report["images"], report["seconds"])
