@@ -87,8 +87,17 @@ class Backend final : public plan::Backend {
                                      CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
             doing);
     }
-    if (spec.persistentBlocks > 0)
-      function.residentClusters = architecture_.multiprocessors * spec.persistentBlocks / spec.clusterSize;
+    if (spec.persistentBlocks == 0) return;
+    int clusters = architecture_.multiprocessors * spec.persistentBlocks / spec.clusterSize;
+    if (spec.clusterSize > 2) {
+      const CUlaunchConfig launch{static_cast<unsigned>(spec.clusterSize), 1, 1,
+                                  static_cast<unsigned>(spec.threads),     1, 1,
+                                  static_cast<unsigned>(spec.sharedBytes)};
+      check(api().cuOccupancyMaxActiveClusters(&clusters, function.handle, &launch), doing);
+      if (getenv("TENON_X_JITTER"))
+        report(Severity::Verbose, "OCC {} {} {}", spec.clusterSize, spec.persistentBlocks, clusters);
+    }
+    function.residentClusters = std::max(clusters, 1);
   }
 
   Gpu& gpu_;

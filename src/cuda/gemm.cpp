@@ -101,8 +101,8 @@ KernelSpec wgmmaGemm(const plan::Step& step, const GemmTiling& tiling) {
   const int64_t stepDepth = swizzleBytes / static_cast<int64_t>(sizeOf(type));
   SourceWriter writer(step);
   describeProduct(writer, tiling.width);
-  describeLeft(writer, {stepDepth, tiling.rows / tiling.clusterColumns});
-  writer.spec().maps.push_back(rightMap(step, stepDepth, tiling.columns / tiling.clusterRows, tiling.width));
+  describeLeft(writer, {stepDepth, tiling.rows});
+  writer.spec().maps.push_back(rightMap(step, stepDepth, tiling.columns, tiling.width));
   writer.constant("tileRows", tiling.rows);
   writer.constant("tileColumns", tiling.columns);
   writer.constant("clusterRows", tiling.clusterRows);

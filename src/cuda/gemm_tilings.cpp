@@ -30,8 +30,17 @@ struct Cluster {
   int splits;
 };
 
-constexpr std::array clusters{Cluster{1, 1, 1}, Cluster{2, 1, 1}, Cluster{1, 2, 1}, Cluster{1, 1, 2},
-                              Cluster{1, 1, 3}, Cluster{1, 1, 4}, Cluster{1, 1, 6}, Cluster{1, 1, 8}};
+std::vector<Cluster> clusterShapes() {
+  constexpr int largest = 8;
+  std::vector<Cluster> shapes;
+  for (int rows = 1; rows <= 4; ++rows) {
+    for (int columns = 1; columns <= 4; ++columns) {
+      for (int splits = 1; splits <= 4 && rows * columns * splits <= largest; ++splits)
+        shapes.push_back({rows, columns, splits});
+    }
+  }
+  return shapes;
+}
 
 /// The widest epilogue for which the copies can permute whole groups of the right operand's rows.
 int widestEpilogue(const plan::Step& step) {
@@ -74,8 +83,8 @@ class CostModel {
     const double shared = tiling.rows / slabRows * (slabRows + tiling.columns) + tiling.rows + tiling.columns;
     const double link = (rows + tiling.columns) * swizzleBytes / 58;
     const double cache =
-        blocks / waves * (rows / tiling.clusterColumns + tiling.columns / tiling.clusterRows) * swizzleBytes / 5000;
-    const double latency = 1100.0 / (tiling.stages - 1) / std::min<double>(waves, tiling.crew.blocks);
+        blocks / waves * (rows / tiling.clusterColumns + tiling.columns / tiling.clusterRows) * swizzleBytes / 3000;
+    const double latency = 1500.0 / (tiling.stages - 1) / std::min<double>(waves, tiling.crew.blocks);
     const double step = std::max({area / 32, shared * 0.9, link, cache, latency}) + 0.04 * (link + cache);
     const double products = std::ceil(steps_ / tiling.splits) * step;
     const double epilogue =
@@ -84,7 +93,7 @@ class CostModel {
     const double tile =
         overlaps ? std::max(products + 0.15 * epilogue, (products + epilogue) / 2) : products + epilogue;
     // With a whole multiprocessor to itself, a block can't start until its predecessor there has ended.
-    const double start = (tiling.crew.blocks == 1 ? 1500 : 0) + (clusterSize > 1 ? 200 : 0);
+    const double start = (tiling.crew.blocks == 1 ? 700 : 0) + (clusterSize > 1 ? 100 + 60 * clusterSize : 0);
     return start + products + (waves - 1) * tile + epilogue * (tiling.alternate ? 1.5 : 1);
   }
 
@@ -121,14 +130,15 @@ std::vector<std::pair<GemmTiling, double>> gemmTilings(const Problem& problem) {
   const int64_t mostSteps = tapCount(step) * (std::min<int64_t>(tapDepth(step).range().max, INT32_MAX) *
                                               static_cast<int64_t>(sizeOf(problem.operandType())) / swizzleBytes);
   const CostModel model(problem);
+  const std::vector<Cluster> clusters = clusterShapes();
   std::vector<std::pair<GemmTiling, double>> tilings;
   for (const Team& team : teams) {
     for (int columns = 16; columns <= 256 && columns - 16 < mostColumns; columns += 16) {
       for (const Cluster& cluster : clusters) {
-        const int share = columns / cluster.rows / cluster.splits;
+        const int share = columns / cluster.splits;
         int width = widest;
         while (width > 4 && share % (4 * width) != 0) width /= 2;
-        if (share * cluster.rows * cluster.splits != columns || share % (4 * std::max(width, 2)) != 0) continue;
+        if (share * cluster.splits != columns || share % (4 * std::max(width, 2)) != 0) continue;
         if (cluster.splits > 1 && (team.alternate || mostSteps < 2 * cluster.splits)) continue;
         for (const int blocks : {1, 2}) {
           GemmTiling tiling{team.rows,      columns, {team.groups}, team.alternate, cluster.rows, cluster.columns,
@@ -140,7 +150,11 @@ std::vector<std::pair<GemmTiling, double>> gemmTilings(const Problem& problem) {
           const bool halfIsEnough = blocks == 1 && tileBytesAvailable(2) / tiling.stageBytes() >= 8 && !team.alternate;
           if (!crew || tiling.stages < 3 || !holdsSplits || halfIsEnough || (team.alternate && blocks > 1)) continue;
           tiling.crew = *crew;
-          tilings.emplace_back(tiling, model.cycles(tiling));
+          tilings.emplace_back(
+              tiling, model.cycles(tiling) *
+                          (getenv("TENON_X_JITTER")
+                               ? 1 + std::hash<std::string>()(tiling.name() + getenv("TENON_X_JITTER")) % 1000 * 3e-4
+                               : 1));
         }
       }
     }

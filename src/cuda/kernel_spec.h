@@ -34,6 +34,9 @@ struct CommonArguments {
   const void* upcoming;
   int32_t faultCode;
   uint32_t upcomingBytes;
+  /// Whether to take the last task first.
+  bool backward;
+  uint64_t* trace;
 };
 
 struct KernelSpec {

@@ -37,6 +37,9 @@ class Launch {
   /// Has the kernel bring a constant buffer into L2.
   void prefetch(size_t buffer, uint32_t bytes);
 
+  void goBackward() { common_.backward = true; }
+  void trace(uint64_t* t) { common_.trace = t; }
+
   /// Returns whether the parameter changed.
   bool setAddresses(std::span<void* const> addresses, int32_t* fault);
 

@@ -16,6 +16,8 @@ struct Target {
   /// multiples of this many bytes, and not zero along an axis longer than one. An attention's bias is exempt.
   /// If zero, the last axis is contiguous, or for a MatMul either of the last two.
   int64_t operandAlignment = 0;
+  /// If not zero, the bytes that the pitch of a product's operands had better be a multiple of.
+  int64_t cacheLine = 0;
   /// Whether the back end has a kernel for a MatMul, Conv or Attention. If not, the node is decomposed.
   std::function<bool(const ir::Node&)> runs;
 };

@@ -45,6 +45,24 @@ class Gaps {
   size_t end_ = 0;
 };
 
+/// The buffers that the step reads only at the very place where it then writes, as it does a residual stream.
+std::vector<size_t> updatedInPlace(const Step& step, size_t written) {
+  const std::vector<Instruction>& instructions = step.program.instructions;
+  const bool oneStore = std::ranges::count(instructions, Instruction::Kind::Store, &Instruction::kind) == 1;
+  if (!oneStore || step.program.innerAxes != 0 || step.slots[instructions.back().slot].buffer != written) return {};
+  const Instruction& store = instructions.back();
+  std::vector<size_t> buffers;
+  for (const Instruction& load : instructions) {
+    if (load.kind != Instruction::Kind::Load || !load.operands.empty() || load.expr != store.expr) continue;
+    const Slot& slot = step.slots[load.slot];
+    const auto reads = std::ranges::count(instructions, load.slot, &Instruction::slot) +
+                       std::ranges::count(step.operands, load.slot, &Operand::slot);
+    if (reads == 1 && slot.type == store.type && slot.elements == step.slots[store.slot].elements)
+      buffers.push_back(slot.buffer);
+  }
+  return buffers;
+}
+
 }  // namespace
 
 std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan) {
@@ -77,6 +95,16 @@ std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan) {
       }
     }
   });
+  forEachStage(plan.stages, [&](const Stage& stage) {
+    for (Lifetime& lifetime : lifetimes[stage.id]) {
+      if (getenv("TENON_X_APART")) break;
+      for (const size_t source : updatedInPlace(stage.steps[lifetime.first], lifetime.buffer)) {
+        const std::optional<Home>& home = homes[source];
+        if (home && home->stage == stage.id && lifetimes[stage.id][home->position].last == lifetime.first)
+          lifetime.overwrites = home->position;
+      }
+    }
+  });
   return lifetimes;
 }
 
@@ -89,12 +117,17 @@ Arena planArena(std::span<const Lifetime> lifetimes, std::span<const size_t> byt
   Gaps gaps;
   using Death = std::pair<size_t, size_t>;
   std::priority_queue<Death, std::vector<Death>, std::greater<>> deaths;
+  std::vector<bool> overwritten(lifetimes.size());
+  for (const Lifetime& lifetime : lifetimes) {
+    if (lifetime.overwrites) overwritten[*lifetime.overwrites] = true;
+  }
   for (size_t k = 0; k < lifetimes.size(); ++k) {
     for (; !deaths.empty() && deaths.top().first < lifetimes[k].first; deaths.pop()) {
       gaps.give(arena.offsets[deaths.top().second], padded(deaths.top().second));
     }
-    arena.offsets.push_back(gaps.take(padded(k)));
-    deaths.emplace(lifetimes[k].last, k);
+    const std::optional<size_t>& source = lifetimes[k].overwrites;
+    arena.offsets.push_back(source ? arena.offsets[*source] : gaps.take(padded(k)));
+    if (!overwritten[k]) deaths.emplace(lifetimes[k].last, k);
   }
   arena.bytes = gaps.end();
   return arena;

@@ -12,6 +12,8 @@ struct Lifetime {
   size_t buffer;
   size_t first;
   size_t last;
+  /// An earlier lifetime, by its position, of the same size, whose memory this one takes over in its first step.
+  std::optional<size_t> overwrites = {};
 };
 
 /// For each stage, by its id, the Temporary buffers that it is the first to write, in that order. Those that a later

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/query.h"
+
 namespace tenon::plan {
 namespace {
 
@@ -16,8 +18,12 @@ Need needOf(const ir::Node& node, size_t input) {
   return node.isHeavy() ? Need::Rows : Need::Dense;
 }
 
-int64_t alignedElements(ir::Value value, const Target& target) {
-  return std::max<int64_t>(1, target.operandAlignment / static_cast<int64_t>(sizeOf(value->type)));
+/// Long rows of a product are read faster from the start of a cache line.
+int64_t alignedElements(const ir::Node& node, ir::Value value, const Target& target, bool isFreeToPad) {
+  const auto size = static_cast<int64_t>(sizeOf(value->type));
+  const bool wantsLines =
+      isFreeToPad && node.is<ir::MatMul>() && value->shape.back().range().min > 2 * target.cacheLine / size;
+  return std::max<int64_t>(1, std::max(wantsLines ? target.cacheLine : 0, target.operandAlignment) / size);
 }
 
 /// Whether a stride can be zero in a tensor that is not empty. A broadcast that is decided at run time selects it.
@@ -46,7 +52,9 @@ bool isReadable(const ir::Node& node, size_t input, const Layout& layout, const 
     const Dims indices = sym::indicesOf(shape);
     return layout.offsetOf(indices) == sym::offsetOf(indices, sym::rowMajorStrides(shape));
   }
-  const int64_t alignment = alignedElements(value, target);
+  const ir::Value base = ir::peel(value).base;
+  const bool isComputed = base->is<ir::Map>() && (base == value || ir::isReshape(value));
+  const int64_t alignment = alignedElements(node, value, target, base->isConstant || isComputed);
   const auto isContiguous = [&](size_t axis) { return shape[axis] == 1 || layout.strides[axis] == 1; };
   size_t contiguous = shape.size() - 1;
   if (target.operandAlignment == 0 && node.is<ir::MatMul>() && !isContiguous(contiguous)) --contiguous;
@@ -63,7 +71,7 @@ bool isReadable(const ir::Node& node, size_t input, const Layout& layout, const 
 Dims readableShape(const ir::Node& node, size_t input, const Target& target) {
   Dims shape = node.inputs[input]->shape;
   if (needOf(node, input) == Need::Rows) {
-    const int64_t alignment = alignedElements(node.inputs[input], target);
+    const int64_t alignment = alignedElements(node, node.inputs[input], target, true);
     shape.back() = sym::ceilDiv(shape.back(), alignment) * alignment;
   }
   return shape;

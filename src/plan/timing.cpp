@@ -52,7 +52,11 @@ class Scratch {
         placed[slot.buffer] = true;
       }
     }
-    lifetimes.insert(lifetimes.end(), temporaries.begin(), temporaries.end());
+    const size_t shift = lifetimes.size();
+    for (Lifetime lifetime : temporaries) {
+      if (lifetime.overwrites) *lifetime.overwrites += shift;
+      lifetimes.push_back(lifetime);
+    }
     std::vector<size_t> bytes;
     for (const Lifetime& lifetime : lifetimes) bytes.push_back(byteSize(race.plan.buffers[lifetime.buffer], sizes));
     const Arena arena = planArena(lifetimes, bytes);

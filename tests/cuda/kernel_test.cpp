@@ -18,15 +18,17 @@
 namespace tenon::cuda {
 namespace {
 
-/// The best of the tactics that differ in more than their tile's width and their stages, or every `stride`th of those.
-std::vector<plan::Tactic> oneOfEachMode(const std::vector<plan::Tactic>& tactics, size_t stride = 1) {
+/// Of the tactics that differ in more than their tile's width and their stages: some from all ranks.
+std::vector<plan::Tactic> oneOfEachMode(const std::vector<plan::Tactic>& tactics, size_t most) {
   const std::regex sizes("x[0-9]+/[0-9]+| paired");
   std::set<std::string> modes;
-  std::vector<plan::Tactic> chosen;
+  std::vector<plan::Tactic> distinct;
   for (const plan::Tactic& tactic : tactics) {
-    if (modes.insert(std::regex_replace(tactic, sizes, "")).second && (modes.size() - 1) % stride == 0)
-      chosen.push_back(tactic);
+    if (modes.insert(std::regex_replace(tactic, sizes, "")).second) distinct.push_back(tactic);
   }
+  if (distinct.size() <= most) return distinct;
+  std::vector<plan::Tactic> chosen;
+  for (size_t k = 0; k < most; ++k) chosen.push_back(distinct[k * (distinct.size() - 1) / (most - 1)]);
   return chosen;
 }
 
@@ -52,7 +54,7 @@ class Bench {
     const std::vector<plan::Step>& steps = plan_.stages[0].steps;
     std::vector<plan::KernelRequest> requests;
     for (const plan::Step& step : steps) requests.push_back({&step, backend_.tactics(step, sample_.sizes)[0]});
-    for (const plan::Tactic& tactic : oneOfEachMode(backend_.tactics(steps.back(), sample_.sizes)))
+    for (const plan::Tactic& tactic : oneOfEachMode(backend_.tactics(steps.back(), sample_.sizes), 24))
       requests.push_back({&steps.back(), tactic});
     const auto kernels = backend_.compile(requests, binaries_);
     std::vector<const plan::Kernel*> chosen;
@@ -132,7 +134,7 @@ TEST_P(Kernels, CompileForEachArchitectureWithoutSpillsOrStalls) {
       std::vector<plan::Tactic> tactics;
       for (const Candidate& candidate : candidatesFor(step, architecture, cases[k].sizes))
         tactics.push_back(candidate.name);
-      for (const plan::Tactic& tactic : oneOfEachMode(tactics, 7)) {
+      for (const plan::Tactic& tactic : oneOfEachMode(tactics, 3)) {
         jobs.push_back({fmt::format("{}: {} for sm_{}", cases[k].name, tactic, capability),
                         generate(step, architecture, tactic).source, capability});
       }

@@ -51,6 +51,7 @@ class WgmmaAttention {
       : arguments_(arguments), queryTiles_(ceilDiv(Config::queries(arguments), tileQueries)) {}
 
   TENON_INLINE void operator()() const {
+    TRACE(0);
     const bool copies = threadIdx.x == Config::groups * groupThreads;
     if (copies) {
       prefetchMap(arguments_.maps[0]);
@@ -81,6 +82,7 @@ class WgmmaAttention {
   TENON_INLINE int taskCount() const { return Config::batches(arguments_) * Config::heads(arguments_) * queryTiles_; }
 
   TENON_INLINE Task taskAt(unsigned index) const {
+    index = inOrder(arguments_, index, taskCount());
     const int firstQuery = index % queryTiles_ * tileQueries;
     const int head = index / queryTiles_ % Config::heads(arguments_);
     const int batch = index / queryTiles_ / Config::heads(arguments_);
@@ -239,10 +241,13 @@ class WgmmaAttention {
     Stages values = valueRing();
     Queries queries;
     awaitPredecessor();
+    TRACE(1);
     Task next = taskAt(blockIdx.x);
     loadQueries(queries, next);
     for (int index = blockIdx.x; index < taskCount();) {
-      const Task task = next;
+      Task task = next;
+      // Given a constant, the assembler unrolls the loop, puts off the totals, and spills the scores that they need.
+      task.tiles = __shfl_sync(wholeWarp, task.tiles, 0);
       Row rows[2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -254,6 +259,7 @@ class WgmmaAttention {
       if (task.tiles > 0) {
         startScores(scores, queries, keys);
         complete<0>(scores, keys);
+        TRACE(2);
         softmax(scores, rows, task, 0);
         narrow(weights, scores);
       }
@@ -275,7 +281,9 @@ class WgmmaAttention {
         startSums(sums, weights, values);
         complete<0>(sums, values);
       }
+      TRACE(3);
       finish(sums, rows, task);
+      TRACE(5);
     }
   }
 

@@ -34,6 +34,25 @@ TENON_INLINE void awaitPredecessor() {
 #endif
 }
 
+/// Kernels take their tasks in alternating directions, so that each starts on what the last one left in L2.
+template <typename Arguments>
+TENON_INLINE unsigned inOrder(const Arguments& arguments, unsigned task, unsigned count) {
+  return arguments.backward ? count - 1 - task : task;
+}
+
+#ifdef TENON_X_TRACE
+#define TRACE(k)                                                     \
+  do {                                                               \
+    if (threadIdx.x == 0 && arguments_.trace && blockIdx.x < 512) {  \
+      uint64_t t;                                                    \
+      asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t)::"memory"); \
+      arguments_.trace[blockIdx.x * 8 + k] = t;                      \
+    }                                                                \
+  } while (0)
+#else
+#define TRACE(k)
+#endif
+
 TENON_INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 struct alignas(64) TensorMap {

@@ -1,8 +1,8 @@
 // Matrix products and convolutions on Hopper's tensor cores.
 //
 // Blocks are persistent. One thread copies tiles of both operands into a ring in shared memory, and warpgroups multiply
-// them and run the epilogue straight from their registers. A cluster either shares operand tiles by multicast, or
-// splits the depth of one output tile among its blocks.
+// them and run the epilogue straight from their registers. The blocks of a cluster take turns to multicast the
+// tiles that they share, and may also split the depth of an output tile among them.
 #pragma once
 
 #include "cuda/kernels/hopper.cuh"
@@ -49,11 +49,12 @@ class WgmmaGemm {
         columnTiles_(ceilDiv(Config::columns(arguments), tileColumns * Config::clusterColumns)),
         stepsInTap_(ceilDiv(Config::depth(arguments), stepDepth)) {
     const int steps = Config::taps * stepsInTap_;
-    firstStep_ = Config::splits > 1 ? rank_ * steps / Config::splits : 0;
-    steps_ = Config::splits > 1 ? (rank_ + 1) * steps / Config::splits - firstStep_ : steps;
+    firstStep_ = splitRank() * steps / Config::splits;
+    steps_ = (splitRank() + 1) * steps / Config::splits - firstStep_;
   }
 
   TENON_INLINE void operator()() const {
+    TRACE(0);
     const bool copies = threadIdx.x == Config::groups * groupThreads;
     if (copies) {
       prefetchMap(arguments_.maps[0]);
@@ -77,6 +78,7 @@ class WgmmaGemm {
     } else {
       growRegistersTo<Config::computeRegisters>();
       consume(group);
+      TRACE(5);
     }
   }
 
@@ -89,8 +91,11 @@ class WgmmaGemm {
   TENON_INLINE int rowRank() const { return rank_ % Config::clusterRows; }
   TENON_INLINE int columnRank() const { return rank_ / Config::clusterRows % Config::clusterColumns; }
 
+  TENON_INLINE int splitRank() const { return Config::splits > 1 ? rank_ / sharers : 0; }
+
   /// Columns run fastest, so that the left operand, which is usually the larger, leaves memory once.
   TENON_INLINE Tile tileAt(unsigned index) const {
+    index = inOrder(arguments_, index, tileCount());
     const unsigned band = index / columnTiles_;
     const int batch = Config::batches(arguments_) == 1 ? 0 : band / rowTiles_;
     const int row = (band - batch * rowTiles_) * Config::clusterRows + rowRank();
@@ -98,15 +103,12 @@ class WgmmaGemm {
     return {batch, row * tileRows, column * tileColumns};
   }
 
-  /// Where this block's share of the left tile starts. For a convolution, that is the corner of a window.
-  TENON_INLINE Position<3> leftStart(const Tile& tile) const {
-    return Config::locateRow(arguments_, {tile.batch, tile.row + columnRank() * (tileRows / Config::clusterColumns)});
-  }
-
+  /// `start` is the tile's first row, or for a convolution the corner of its first window.
   TENON_INLINE void copyLeft(const Stages& stages, const Position<3>& start, int step) const {
-    const uint16_t mask = (1 | 1 << Config::clusterRows) << rowRank();
-    const uint32_t to = bufferOf(stages) + columnRank() * (leftBytes / Config::clusterColumns);
-    const Copy<(Config::clusterColumns > 1)> copy{to, arguments_.maps[0], stages.full(), mask};
+    if (static_cast<unsigned>(step) % Config::clusterColumns != columnRank()) return;
+    constexpr int everyColumn = ((1 << sharers) - 1) / ((1 << Config::clusterRows) - 1);
+    const uint16_t mask = everyColumn << rank_ - columnRank() * Config::clusterRows;
+    const Copy<(Config::clusterColumns > 1)> copy{bufferOf(stages), arguments_.maps[0], stages.full(), mask};
     if constexpr (Config::convolves) {
       const int tap = step / stepsInTap_;
       copy.windows(step % stepsInTap_ * stepDepth, start.index[2], start.index[1], start.index[0],
@@ -117,18 +119,17 @@ class WgmmaGemm {
   }
 
   TENON_INLINE void copyRight(const Stages& stages, const Tile& tile, int step) const {
-    constexpr int share = tileColumns / Config::clusterRows;
-    const uint16_t mask = ((1 << Config::clusterRows) - 1) << columnRank() * Config::clusterRows;
-    const uint32_t to = bufferOf(stages) + leftBytes + rowRank() * share * swizzleBytes;
-    const Copy<(Config::clusterRows > 1)> copy{to, arguments_.maps[1], stages.full(), mask};
+    stages.full().expect(stageBytes);
+    if (static_cast<unsigned>(step) % Config::clusterRows != rowRank()) return;
+    const uint16_t mask = (1 << Config::clusterRows) - 1 << rank_ - rowRank();
+    const Copy<(Config::clusterRows > 1)> copy{bufferOf(stages) + leftBytes, arguments_.maps[1], stages.full(), mask};
     const int tap = Config::convolves ? step / stepsInTap_ : 0;
     const int depth = tap * Config::depth(arguments_) + (step - tap * stepsInTap_) * stepDepth;
-    const int column = tile.column + rowRank() * share;
-    stages.full().expect(stageBytes);
+
     if constexpr (run > 2) {
-      copy.groups(depth, column / span);
+      copy.groups(depth, tile.column / span);
     } else {
-      copy.box(depth, column, tile.batch);
+      copy.box(depth, tile.column, tile.batch);
     }
   }
 
@@ -142,7 +143,7 @@ class WgmmaGemm {
     int copied = early;
     for (int index = blockIdx.x / clusterSize; index < tileCount(); index += gridDim.x / clusterSize, copied = 0) {
       const Tile tile = tileAt(index);
-      const Position<3> start = leftStart(tile);
+      const Position<3> start = Config::locateRow(arguments_, {tile.batch, tile.row});
       if (index == blockIdx.x / clusterSize) awaitPredecessor();
       for (int step = 0; step < steps_; ++step, stages.advance()) {
         if (step >= copied) {
@@ -157,10 +158,10 @@ class WgmmaGemm {
     for (int stage = 0; stage < Config::stages && sharers > 1; ++stage, stages.advance()) stages.awaitEmpty();
   }
 
-  TENON_INLINE static void release(const Barrier& empty) {
+  TENON_INLINE void release(const Barrier& empty) const {
     const int lane = threadIdx.x % 32;
     if constexpr (sharers > 1) {
-      if (lane < sharers) empty.arriveIn(lane);
+      if (lane < sharers) empty.arriveIn(splitRank() * sharers + lane);
     } else {
       if (lane == 0) empty.arrive();
     }
@@ -172,6 +173,7 @@ class WgmmaGemm {
       const uint64_t left = describeTile(bufferOf(stages) + firstSlab * slabRows * swizzleBytes);
       const uint64_t right = describeTile(bufferOf(stages) + leftBytes);
       stages.awaitFull();
+      if (step == 0) TRACE(2);
       beginProducts();
 #pragma unroll
       for (int offset = 0; offset < swizzleBytes; offset += 32) {
@@ -206,7 +208,7 @@ class WgmmaGemm {
       const int quad = k / slabs;
       const float* sum = &sums[slab][4 * quad];
       asm volatile("st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(
-                       inBlock(slot(rank_, slab, quad % quads), quad / quads)),
+                       inBlock(slot(splitRank(), slab, quad % quads), quad / quads * sharers + rank_ % sharers)),
                    "f"(sum[0]), "f"(sum[1]), "f"(sum[2]), "f"(sum[3])
                    : "memory");
     }
@@ -253,7 +255,7 @@ class WgmmaGemm {
          index += turns * stride) {
       Tile corner = tileAt(index);
       corner.row += firstSlab * slabRows + threadIdx.x % groupThreads / 32 * 16 + lane / 4;
-      corner.column += (Config::splits > 1 ? rank_ * spans * span : 0) + lane % 4 * run;
+      corner.column += splitRank() * spans * span + lane % 4 * run;
 
       // The epilogue's first loads wait in registers while the products run, and its later ones in L2.
       typename Program::Loaded loaded[piecesAhead];
@@ -261,6 +263,7 @@ class WgmmaGemm {
       for (int piece = 0; piece < piecesAhead; ++piece)
         Program::loadConstants(arguments_, clamped(positionOf(corner, piece)), loaded[piece]);
       awaitPredecessor();
+      TRACE(1);
 #pragma unroll
       for (int piece = 0; piece < piecesAhead; ++piece)
         Program::loadVariables(arguments_, clamped(positionOf(corner, piece)), loaded[piece]);
@@ -280,8 +283,10 @@ class WgmmaGemm {
       for (auto& slab : sums) pin(slab);
       if constexpr (Config::alternate) turnOf(group).await(parity);
       multiply(sums, stages, firstSlab, group);
+      TRACE(3);
       if constexpr (Config::alternate) stages.skip(steps_), parity ^= 1;
       if constexpr (Config::splits > 1) addSplits(sums);
+      TRACE(4);
 
 #pragma unroll
       for (int piece = 0; piece < pieces; ++piece) {
