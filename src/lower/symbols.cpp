@@ -28,7 +28,11 @@ std::optional<Expr> soleSymbolOf(const Expr& expr) {
 bool failsThroughout(const Expr& condition, const Expr& symbol, sym::Range range) {
   const Expr narrowed = Expr::symbol(symbol.id(), symbol.name(), range);
   const auto replace = [&](const Expr& atom) { return atom == symbol ? std::optional(narrowed) : std::nullopt; };
-  return substitute(condition, replace).range().max <= 0;
+  try {
+    return substitute(condition, replace).range().max <= 0;
+  } catch (const Error&) {
+    return false;  // A power of the largest size overflows, which proves nothing.
+  }
 }
 
 /// The largest count, up to `limit`, for which `fails` is true, by bisection.

@@ -114,6 +114,12 @@ TEST(Learning, ALearnedLengthLetsATensorGiveSizes) {
   EXPECT_EQ(outputShapeAt(lowered, {4, 5}), (Shape{8, 15}));
 }
 
+TEST(Learning, AConditionOnAPowerOfASizeIsSolved) {
+  const auto lowered = Model().input("x", "n n n").integers("to", {27}).node("Reshape", "x to", "y").lower();
+  EXPECT_EQ(lowered.inputs[0][0].size.range().min, 3);
+  EXPECT_EQ(lowered.graph.outputs[0]->shape, sym::Dims{27});
+}
+
 TEST(Learning, ManyInputsAreAllSettled) {
   Model model;
   model.input("t0", "? 2");
