@@ -52,9 +52,22 @@ ir::Check checkOf(const Expr& condition, std::string_view subject, const Rule& r
   return check;
 }
 
-Expr saturated(const Expr& value) {
-  const std::optional<int64_t> constant = value.constant();
-  return constant ? std::clamp(*constant, -saturation, saturation) : value;
+/// Rewrites remainders as quotients, so that a size padded to a multiple, n + (4 - n % 4) % 4, shows that it is one.
+Expr withoutRemainders(const Expr& size) {
+  return substitute(size, [](const Expr& atom) -> std::optional<Expr> {
+    if (atom.kind() != sym::Kind::Mod || atom.operands()[1].constant().value_or(0) < 2) return std::nullopt;
+    const Expr& divisor = atom.operands()[1];
+    const Expr dividend = withoutRemainders(atom.operands()[0]);
+    // What pads n is (-n) % d, which for d = 2 is spelled n % 2. It should leave the usual form of rounding up.
+    if (divisor == 2) return 2 * ceilDiv(dividend, 2) - dividend;
+    if (atom.operands()[0].range().max <= 0) return dividend + divisor * ceilDiv(-dividend, divisor);
+    return dividend - divisor * floorDiv(dividend, divisor);
+  });
+}
+
+Expr normalized(const Expr& integer) {
+  const std::optional<int64_t> constant = integer.constant();
+  return constant ? std::clamp(*constant, -saturation, saturation) : withoutRemainders(integer);
 }
 
 }  // namespace
@@ -123,7 +136,7 @@ Dims Scope::integersOf(ir::Value value) {
   const int64_t count = elementCount(*shape);
   if (count > mostIntegers) fail("a tensor of sizes or axes has {} elements; the limit is {}", count, mostIntegers);
   Dims integers = count == 0 ? Dims() : findIntegers(value, count);
-  std::ranges::transform(integers, integers.begin(), saturated);
+  std::ranges::transform(integers, integers.begin(), normalized);
   return integers_[value] = std::move(integers);
 }
 

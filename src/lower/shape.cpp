@@ -20,48 +20,59 @@ bool impliesZero(const Expr& a, const Expr& b) {
   return divideExactly(b, a) || divideExactly(a, b).value_or(0).range().min > 0;
 }
 
-/// Reshape's entry for `axis`, after the rule that zero copies the input's size. It is -1 where it is to be inferred.
-Expr resolveZero(Node& node, const Dims& target, size_t axis) {
+/// One entry of Reshape's target.
+struct TargetSize {
+  /// One, if it is to be inferred.
+  Expr size;
+  Expr isInferred;
+};
+
+/// Applies the rules that zero copies the input's size and that -1 takes what is left.
+TargetSize readTarget(Node& node, const Dims& target, size_t axis) {
   const Dims& shape = node.input(0).shape();
   const Expr& entry = target[axis];
-  const Rule rule("cannot reshape {} to {}", shape, target);
   // An entry computed from sizes is taken at its word, which keeps the result's shape simple.
   const bool isLiteral =
       !entry.constant() && (entry.range().min >= 0 || entry.symbolCount() <= node.scope().symbols().inputCount());
-  node.require(lessEqual(isLiteral ? 0 : -1, entry), rule);
-  if (node.flag("allowzero")) return isLiteral ? max(entry, 0) : entry;
-
-  const bool canCopy = axis < shape.size();
-  if (!canCopy) node.require(1 - equal(entry, 0), {"a zero in {} has no size in {} to copy", target, shape});
-  if (!isLiteral) return canCopy ? select(equal(entry, 0), shape[axis], entry) : entry;
-  if (canCopy && !impliesZero(entry, shape[axis])) {
+  node.require(lessEqual(isLiteral ? 0 : -1, entry), {"cannot reshape {} to {}", shape, target});
+  const bool copies = !node.flag("allowzero") && axis < shape.size();
+  if (!node.flag("allowzero") && !copies) {
+    node.require(1 - equal(entry, 0), {"a zero in {} has no size in {} to copy", target, shape});
+  }
+  if (!isLiteral) {
+    const Expr size = max(entry, -entry);
+    return {copies ? select(equal(entry, 0), shape[axis], size) : size, less(entry, 0)};
+  }
+  if (copies && !impliesZero(entry, shape[axis])) {
     node.require(
         max(less(0, entry), equal(shape[axis], 0)),
         {"a computed size in {} is zero, which would copy the one in {}; export with allowzero=1", target, shape});
   }
-  return max(entry, 0);
+  return {entry, 0};
 }
 
 Value reshapeTo(Node& node) {
   const Value x = node.input(0);
   const Dims target = node.integers(1);
   expectSupportedRank(target.size());
-  const Rule rule("cannot reshape {} to {}", x.shape(), target);
 
-  Dims shape;
+  std::vector<TargetSize> entries;
   Expr known = 1;
   Expr unknowns = 0;
   for (size_t axis = 0; axis < target.size(); ++axis) {
-    const Expr& size = shape.emplace_back(resolveZero(node, target, axis));
-    known = known * max(size, -size);
-    unknowns = unknowns + less(size, 0);
+    entries.push_back(readTarget(node, target, axis));
+    known = known * entries.back().size;
+    unknowns = unknowns + entries.back().isInferred;
   }
   node.require(lessEqual(unknowns, 1), {"only one size in {} may be -1", target});
-  node.require(max(1 - unknowns, known == 0 ? 0 : 1), {"the -1 in {} could be any size", shape});
+  if (known == 0) node.require(equal(unknowns, 0), {"the -1 in {} could be any size", target});
 
-  const Expr inferred = divideExactly(x.count(), known).value_or(floorDiv(x.count(), known));
-  for (Expr& size : shape) size = max(select(less(size, 0), inferred, size), 0);
-  node.requireEqual(x.count(), known * select(min(unknowns, 1), inferred, 1), rule);
+  const std::optional<Expr> exact = divideExactly(x.count(), known);
+  const Expr inferred = exact ? *exact : floorDiv(x.count(), known);
+  node.requireEqual(x.count(), known * select(min(unknowns, 1), inferred, 1),
+                    {"cannot reshape {} to {}", x.shape(), target});
+  Dims shape;
+  for (const TargetSize& entry : entries) shape.push_back(select(entry.isInferred, inferred, entry.size));
   return reshape(x, shape);
 }
 

@@ -37,6 +37,16 @@ TEST(Shapes, ExtremeSliceBoundsMeanTheEndsOfTheAxis) {
   EXPECT_EQ(outputShapeAt(model.lower(), {0, 0}), (Shape{0, 0}));
 }
 
+TEST(Shapes, ASizePaddedToAMultipleSplitsIntoWindowsWithoutACheck) {
+  Model model;
+  model.input("x", "n").integers("zero", {0}).integers("seven", {7}).integers("windows", {-1, 7});
+  model.node("Shape", "x", "n").node("Mod", "n seven", "over").node("Sub", "seven over", "lack");
+  model.node("Mod", "lack seven", "margin").node("Concat", "zero margin", "pads", {{"axis", 0}});
+  model.node("Pad", "x pads", "padded").node("Reshape", "padded windows", "y");
+  EXPECT_EQ(model.outputShape(), "[(n + 6) / 7, 7]");
+  EXPECT_TRUE(all<ir::Check>(model.lower()).empty());
+}
+
 TEST(Shapes, UnrelatedDynamicSizesBroadcastEitherWay) {
   const auto lowered = Model().input("a", "m").input("b", "n").node("Add", "a b", "y").lower();
   EXPECT_EQ(outputShapeAt(lowered, {1, 4}), Shape{4});
