@@ -1,6 +1,8 @@
 // Generates the kernels of attention_wgmma.cuh and attention_plain.cuh.
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "cuda/families.h"
 #include "cuda/hopper.h"
@@ -24,10 +26,22 @@ int depthOf(const plan::Step& step, size_t operand) {
   return static_cast<int>(step.operands[operand].shape[3].offset());
 }
 
-/// The shared memory of one key and its value.
-int keyBytes(const plan::Step& step) {
-  return ((depthOf(step, 1) + 63) / 64 + (depthOf(step, 2) + 63) / 64) * swizzleBytes;
+/// The columns of the boxes that a head of an operand is copied in, as the kernel's HeadTile has them: back, then
+/// front.
+Shape boxWidths(const plan::Step& step, size_t operand) {
+  const int depth = depthOf(step, operand);
+  const int64_t back = std::bit_ceil<unsigned>(std::max(depth > 64 ? depth - 64 : depth, operand == 0 ? 16 : 8));
+  return depth > 64 ? Shape{back, 64} : Shape{back};
 }
+
+int tileBytes(const plan::Step& step, size_t operand, int rows) {
+  const Shape widths = boxWidths(step, operand);
+  return (rows * 2 * std::accumulate(widths.begin(), widths.end(), 0) + 1023) / 1024 * 1024;
+}
+
+int stageBytes(const plan::Step& step, int keys) { return tileBytes(step, 1, keys) + tileBytes(step, 2, keys); }
+int queryBytes(const plan::Step& step, int groups) { return 2 * tileBytes(step, 0, groups * slabRows); }
+bool fitsOneTile(const plan::Step& step, int keys) { return step.operands[1].shape[1].range().max <= keys; }
 
 void describeAttention(SourceWriter& writer, int width, int tileQueries) {
   const plan::Step& step = writer.step();
@@ -68,20 +82,22 @@ KernelSpec plainAttention(const plan::Step& step) {
 KernelSpec wgmmaAttention(const plan::Step& step, const Tiling& tiling) {
   const DataType type = step.typeOf(step.operands[0]);
   SourceWriter writer(step);
-  describeAttention(writer, 2, tiling.crew.groups * slabRows);
+  describeAttention(writer, 8, tiling.crew.groups * slabRows);
   writer.constant("tileKeys", tiling.keys);
   writer.constant("stages", tiling.stages);
-  writer.addToConfig(Wgmma{type, tiling.keys, true, false}.print("score"));
-  writer.addToConfig(Wgmma{type, depthOf(step, 2), true, true}.print("weigh"));
+  writer.flag("oneTile", fitsOneTile(step, tiling.keys));
+  const int front = depthOf(step, 2) > 64 ? 64 : 0;
+  writer.addToConfig(Wgmma{type, tiling.keys}.print("score"));
+  if (front > 0) writer.addToConfig(Wgmma{type, front, true, true}.print("weighFront"));
+  writer.addToConfig(Wgmma{type, depthOf(step, 2) - front, true, true}.print("weighBack"));
   KernelSpec& spec = writer.spec();
-  for (const plan::Operand& operand : std::span(step.operands).subspan(1, 2)) {
-    spec.maps.push_back({operand.slot,
-                         operand.offset,
-                         {operand.shape.rbegin(), operand.shape.rend()},
-                         {operand.strides.rbegin() + 1, operand.strides.rend()},
-                         {64, 1, tiling.keys, 1}});
+  for (size_t k = 0; k < 3; ++k) {
+    for (const int64_t width : boxWidths(step, k)) {
+      spec.maps.push_back(mapOf(step.operands[k], {width, 1, k == 0 ? tiling.crew.groups * slabRows : tiling.keys, 1}));
+    }
   }
-  spec.sharedBytes = tiling.stages * tiling.keys * keyBytes(step) + barrierBytes;
+  spec.sharedBytes =
+      tiling.stages * stageBytes(step, tiling.keys) + queryBytes(step, tiling.crew.groups) + barrierBytes;
   spec.persistentBlocks = tiling.crew.blocks;
   return tiling.crew.finish(std::move(writer), "attention_wgmma", "wgmmaAttention");
 }
@@ -97,7 +113,7 @@ double cycles(const Problem& problem, const Tiling& tiling) {
   // A warpgroup alone alternates between the tensor cores and the softmax; several keep both busy.
   const double products = tiling.keys * (depthOf(step, 1) + depthOf(step, 2)) / 32.0;
   const double softmax = tiling.keys * 5.0 + 100;
-  const double copies = tiling.keys * keyBytes(step) / 58.0;
+  const double copies = stageBytes(step, tiling.keys) / 32.0;
   const double tile = std::max({products / 2 + softmax * 1.4,
                                 together * groups * (std::max(products, softmax) + 0.2 * products), together * copies});
   return std::ceil(waves / together) * (tiles * tile + 1000) + (tiling.crew.blocks == 1 ? 500 : 0);
@@ -114,16 +130,20 @@ std::vector<Candidate> attentionCandidates(const Problem& problem) {
     return candidates;
   }
   const bool biased = std::get<ir::Attention>(step.primitive).biased;
-  for (const auto& [groups, blocks] : {std::pair(1, 2), {2, 1}, {3, 1}}) {
-    for (int keys = 48; keys <= 208; keys += 16) {
-      const int registers =
-          keys * (biased ? 4 : 3) / 4 + (depthOf(step, 1) + 15) / 16 * 4 + depthOf(step, 2) / 2 + spareRegisters;
+  for (const auto& [groups, blocks] : {std::pair(1, 1), {1, 2}, {1, 3}, {2, 1}, {3, 1}}) {
+    for (int keys = 48; keys <= 256; keys += 16) {
+      const bool oneTile = fitsOneTile(step, keys);
+      const int registers = keys * ((oneTile ? 2 : 3) + (biased ? 2 : 0)) / 4 + depthOf(step, 2) / 2 + spareRegisters;
       const auto crew = Crew::fit(groups, blocks, registers, keys);
-      const int stages = std::min(tileBytesAvailable(blocks) / (keys * keyBytes(step)), 3);
-      if (!crew || stages < 2) continue;
+      const int stages =
+          std::min((tileBytesAvailable(blocks) - queryBytes(step, groups)) / stageBytes(step, keys), oneTile ? 2 : 3);
+      if (!crew || stages < (oneTile ? 1 : 2) || (keys > 48 && fitsOneTile(step, keys - 16))) continue;
       const Tiling tiling{*crew, keys, stages};
-      candidates.push_back({fmt::format("wgmma {}x{}/{}", groups * slabRows, keys, stages), cycles(problem, tiling),
-                            [&step, tiling] { return wgmmaAttention(step, tiling); }});
+      candidates.push_back({fmt::format("wgmma {}x{}/{}{}", groups * slabRows, keys, stages,
+                                        blocks == 1   ? ""
+                                        : blocks == 2 ? " paired"
+                                                      : " tripled"),
+                            cycles(problem, tiling), [&step, tiling] { return wgmmaAttention(step, tiling); }});
     }
   }
   return candidates;

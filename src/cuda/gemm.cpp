@@ -44,11 +44,7 @@ KernelSpec plainGemm(const plan::Step& step) {
 void describeLeft(SourceWriter& writer, const Shape& box) {
   const plan::Step& step = writer.step();
   const plan::Operand& left = step.operands[0];
-  TensorMapSpec map{left.slot,
-                    left.offset,
-                    {left.shape.rbegin(), left.shape.rend()},
-                    {left.strides.rbegin() + 1, left.strides.rend()},
-                    box};
+  TensorMapSpec map = mapOf(left, box);
   // Tiles may start past the last row.
   const Expr row = Expr::index(1, INT32_MAX);
   Dims start{Expr::index(0, INT32_MAX), row, 0};

@@ -12,6 +12,14 @@ constexpr int reservedPerBlock = 1024;
 
 int tileBytesAvailable(int blocks) { return sharedMemory / blocks / 1024 * 1024 - reservedPerBlock - barrierBytes; }
 
+TensorMapSpec mapOf(const plan::Operand& operand, Shape box) {
+  return {operand.slot,
+          operand.offset,
+          {operand.shape.rbegin(), operand.shape.rend()},
+          {operand.strides.rbegin() + 1, operand.strides.rend()},
+          std::move(box)};
+}
+
 std::optional<Crew> Crew::fit(int groups, int blocks, int registers, int widestProduct) {
   const int even = registerFile / ((groups + 1) * groupThreads * blocks) / 8 * 8;
   // The assembler wants each instruction to fit the registers that threads start with.
@@ -26,7 +34,7 @@ KernelSpec Crew::finish(SourceWriter&& writer, std::string_view header, std::str
   writer.constant("groups", groups);
   writer.constant("copyRegisters", copyRegisters);
   writer.constant("computeRegisters", copyRegisters > 0 ? registers : 0);
-  writer.spec().threads = groups * groupThreads + (copyRegisters > 0 ? groupThreads : 32);
+  writer.spec().threads = groups * groupThreads + (copyRegisters > 0 ? groupThreads : 64);
   writer.spec().prefetches = true;
   return std::move(writer).finish(header, kernel, (groups + 1) * groupThreads, blocks);
 }

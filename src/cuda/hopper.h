@@ -13,7 +13,10 @@ int tileBytesAvailable(int blocks);
 /// Follows the tiles.
 inline constexpr int barrierBytes = 512;
 
-/// Some warpgroups that compute, and a last one, or just a warp, that copies.
+/// A whole operand, to be copied in such boxes.
+TensorMapSpec mapOf(const plan::Operand& operand, Shape box);
+
+/// Some warpgroups that compute, and a last one, or just two warps, that copy.
 struct Crew {
   /// If each computing thread can have `registers` with that many blocks on a multiprocessor, and WGMMAs of so many
   /// columns.

@@ -9,8 +9,8 @@ namespace tenon::cuda {
 using sym::Dims;
 using sym::Expr;
 
-/// How the tensor copy engine reads an operand, in tiles with 128-byte swizzled rows. The contiguous axis comes first,
-/// and sizes count elements.
+/// How the tensor copy engine reads an operand, in tiles that are swizzled as widely as their rows. The contiguous axis
+/// comes first, and sizes count elements.
 struct TensorMapSpec {
   int slot;
   Expr offset;

@@ -189,7 +189,7 @@ KernelCase attentionCase(const Attention& options) {
   const int64_t depth = options.depth;
   CaseBuilder builder;
   const Expr n = builder.size(batch);
-  const Expr queries = builder.size(options.queries);
+  const Expr queries = options.name == "fixed" ? options.queries : builder.size(options.queries);
   const Expr keys = options.keys == options.queries ? queries : builder.size(options.keys);
   const Data q = builder.randomInput(options.type, {n, queries, heads, depth}, 2);
   const Data kv = builder.randomInput(options.type, {n, keys, 2 * heads, depth});
@@ -310,6 +310,7 @@ std::vector<KernelCase> attentionCases() {
   using enum DataType;
   std::vector<Attention> all{{"crossed", Float16, 70, 421, 64},
                              {"biased", Float16, 131, 131, 64, true},
+                             {"fixed", Float16, 197, 197, 72},
                              {"causal", BFloat16, 300, 300, 32, false, true},
                              {"wide", Float32, 50, 77, 20, true},
                              {"segmented", Float16, 400, 400, 80, false, false, {3, 67, 67, 70, 290, 391}}};

@@ -20,7 +20,7 @@ namespace {
 
 /// Of the tactics that differ in more than their tile's width and their stages: some from all ranks.
 std::vector<plan::Tactic> oneOfEachMode(const std::vector<plan::Tactic>& tactics, size_t most) {
-  const std::regex sizes("x[0-9]+/[0-9]+| paired");
+  const std::regex sizes("x[0-9]+/[0-9]+| paired| tripled");
   std::set<std::string> modes;
   std::vector<plan::Tactic> distinct;
   for (const plan::Tactic& tactic : tactics) {

@@ -1,8 +1,7 @@
 // Attention on Hopper's tensor cores. It keeps a running softmax, and stores no scores.
 //
-// Blocks are persistent. One thread copies tiles of keys and values into two rings. Each other warpgroup holds 64
-// queries in registers, and takes the softmax of one tile's scores while the tensor cores sum the previous tile's
-// values.
+// Blocks are persistent. One thread copies tiles of queries, keys and values into three rings. Each other warpgroup has
+// 64 queries, and takes the softmax of one tile's scores while the tensor cores sum the previous tile's values.
 #pragma once
 
 #include "cuda/kernels/attention_keys.cuh"
@@ -10,20 +9,54 @@
 
 namespace tenon {
 
+/// Rows of one head in shared memory. Copies that run past a head's end are slow, so a head of more than 64 columns is
+/// cut into a `front` of 64 and a `back` whose rows are no wider than they must be.
+template <int rows, int depth, int narrowestRow, int firstMap>
+struct HeadTile {
+  static constexpr int front = depth > 64 ? 64 : 0;
+  static constexpr int back = depth - front;
+  static constexpr int backRowBytes = back > 32 ? 128 : back > 16 ? 64 : back > 8 ? 32 : narrowestRow;
+  static constexpr int frontBytes = rows * front * 2;
+  static constexpr int copiedBytes = frontBytes + rows * backRowBytes;
+  static constexpr int bytes = (copiedBytes + 1023) / 1024 * 1024;
+  static constexpr int nextMap = firstMap + (front > 0 ? 2 : 1);
+
+  template <typename Stages>
+  TENON_INLINE static void copy(Stages& stages, uint32_t buffer, const TensorMap* maps, int batch, int head, int row) {
+    stages.awaitEmpty();
+    stages.full().expect(copiedBytes);
+    if constexpr (front > 0) Copy<>{buffer, maps[firstMap + 1], stages.full()}.box(0, head, row, batch);
+    Copy<>{buffer + frontBytes, maps[firstMap], stages.full()}.box(front, head, row, batch);
+    stages.advance();
+  }
+
+  /// 16 columns, to be summed over. A back of 8 is read twice, and the other operand's zeros cancel the second time.
+  TENON_INLINE static uint64_t columnsAt(uint32_t buffer, int row, int column) {
+    if (column < front) return describeTile(buffer) + (row * swizzleBytes + column * 2 >> 4);
+    return describeTile<backRowBytes>(buffer + frontBytes) + (row * backRowBytes + (column - front) * 2 >> 4);
+  }
+
+  /// 16 rows, to be summed over.
+  TENON_INLINE static uint64_t frontRowsAt(uint32_t buffer, int row) {
+    return describeTile(buffer) + (row * swizzleBytes >> 4);
+  }
+  TENON_INLINE static uint64_t backRowsAt(uint32_t buffer, int row) {
+    return describeTile<backRowBytes>(buffer + frontBytes, 8 * backRowBytes) + (row * backRowBytes >> 4);
+  }
+};
+
 template <typename Config, typename Program, typename Arguments>
 class WgmmaAttention {
   using Element = typename Config::Element;
   static constexpr int tileQueries = Config::groups * slabRows;
   static constexpr int tileKeys = Config::tileKeys;
-  /// A head is copied in chunks of 64 columns. The copies fill what lies past its end with zeros.
-  static constexpr int chunkBytes = tileKeys * swizzleBytes;
-  static constexpr int keyBytes = (Config::depth + 63) / 64 * chunkBytes;
-  static constexpr int valueBytes = (Config::valueDepth + 63) / 64 * chunkBytes;
-  static constexpr int depthSteps = (Config::depth + 15) / 16;
   static constexpr float log2e = 1.442695041F;
 
+  using QueryTile = HeadTile<tileQueries, Config::depth, 32, 0>;
+  using KeyTile = HeadTile<tileKeys, Config::depth, 16, QueryTile::nextMap>;
+  using ValueTile = HeadTile<tileKeys, Config::valueDepth, 16, KeyTile::nextMap>;
+  using QueryStages = Ring<2>;
   using Stages = Ring<Config::stages>;
-  using Queries = uint32_t[depthSteps * 4];
   using Scores = float[tileKeys / 2];
   using Weights = uint32_t[tileKeys / 4];
   using Sums = float[Config::valueDepth / 2];
@@ -52,19 +85,20 @@ class WgmmaAttention {
 
   TENON_INLINE void operator()() const {
     TRACE(0);
-    const bool copies = threadIdx.x == Config::groups * groupThreads;
-    if (copies) {
-      prefetchMap(arguments_.maps[0]);
-      prefetchMap(arguments_.maps[1]);
-      keyRing().initialize(4 * Config::groups);
-      valueRing().initialize(4 * Config::groups);
+    const int copier = threadIdx.x - Config::groups * groupThreads;
+    #pragma unroll
+for (int map = 0; map < ValueTile::nextMap && copier == 32; ++map) prefetchMap(arguments_.maps[map]);
+if (copier == 0) {
+      queryRing().initialize(1, 4 * Config::groups);
+      keyRing().initialize(1, 4 * Config::groups);
+      valueRing().initialize(1, 4 * Config::groups);
       publishBarriers();
     }
     __syncthreads();
     releaseSuccessor();
     if (warpGroup() == Config::groups) {
       shrinkRegistersTo<Config::copyRegisters>();
-      if (copies) produce();
+      if (copier == 0) produce();
     } else {
       growRegistersTo<Config::computeRegisters>();
       consume();
@@ -72,12 +106,16 @@ class WgmmaAttention {
   }
 
  private:
-  TENON_INLINE static Stages keyRing() { return {sharedBase() + Config::stages * (keyBytes + valueBytes)}; }
+  static constexpr int stageBytes = KeyTile::bytes + ValueTile::bytes;
+
+  TENON_INLINE static Stages keyRing() { return {sharedBase() + Config::stages * stageBytes + 2 * QueryTile::bytes}; }
   TENON_INLINE static Stages valueRing() { return {keyRing().barriers + Stages::barrierBytes}; }
-  TENON_INLINE static uint32_t keyBuffer(const Stages& keys) {
-    return sharedBase() + keys.stage * (keyBytes + valueBytes);
+  TENON_INLINE static QueryStages queryRing() { return {valueRing().barriers + Stages::barrierBytes}; }
+  TENON_INLINE static uint32_t keyBuffer(const Stages& keys) { return sharedBase() + keys.stage * stageBytes; }
+  TENON_INLINE static uint32_t valueBuffer(const Stages& values) { return keyBuffer(values) + KeyTile::bytes; }
+  TENON_INLINE static uint32_t queryBuffer(const QueryStages& queries) {
+    return sharedBase() + Config::stages * stageBytes + queries.stage * QueryTile::bytes;
   }
-  TENON_INLINE static uint32_t valueBuffer(const Stages& values) { return keyBuffer(values) + keyBytes; }
 
   TENON_INLINE int taskCount() const { return Config::batches(arguments_) * Config::heads(arguments_) * queryTiles_; }
 
@@ -91,28 +129,21 @@ class WgmmaAttention {
     return {batch, head, firstQuery, begin, ceilDiv(max(end - begin, 0), tileKeys)};
   }
 
-  template <int bytes>
-  TENON_INLINE static void copyTile(Stages& stages, uint32_t buffer, const TensorMap& map, const Task& task, int tile) {
-    stages.awaitEmpty();
-    stages.full().expect(bytes);
-#pragma unroll
-    for (int chunk = 0; chunk < bytes / chunkBytes; ++chunk) {
-      Copy<>{buffer + chunk * chunkBytes, map, stages.full()}.box(chunk * 64, task.head,
-                                                                  task.firstKey + tile * tileKeys, task.batch);
-    }
-    stages.advance();
-  }
-
   TENON_INLINE void produce() const {
+    QueryStages queries = queryRing();
     Stages keys = keyRing();
     Stages values = valueRing();
+    const TensorMap* maps = arguments_.maps;
     awaitPredecessor();
     for (int index = blockIdx.x; index < taskCount(); index += gridDim.x) {
       const Task task = taskAt(index);
+      if (task.tiles == 0) continue;
+      QueryTile::copy(queries, queryBuffer(queries), maps, task.batch, task.head, task.firstQuery);
       // The order in which they are needed: keys run one tile ahead.
       for (int tile = 0; tile <= task.tiles; ++tile) {
-        if (tile < task.tiles) copyTile<keyBytes>(keys, keyBuffer(keys), arguments_.maps[0], task, tile);
-        if (tile > 0) copyTile<valueBytes>(values, valueBuffer(values), arguments_.maps[1], task, tile - 1);
+        const int key = task.firstKey + tile * tileKeys;
+        if (tile < task.tiles) KeyTile::copy(keys, keyBuffer(keys), maps, task.batch, task.head, key);
+        if (tile > 0) ValueTile::copy(values, valueBuffer(values), maps, task.batch, task.head, key - tileKeys);
       }
     }
     prefetchShare(arguments_.upcoming, arguments_.upcomingBytes);
@@ -123,69 +154,70 @@ class WgmmaAttention {
     return min(task.firstQuery + rowInTile(half), Config::queries(arguments_) - 1);
   }
 
-  TENON_INLINE void loadQueries(Queries& queries, const Task& task) const {
-#pragma unroll
-    for (int k = 0; k < depthSteps * 4; ++k) {
-      const Element* pair = Config::query(
-          arguments_, {task.batch, queryOf(task, k % 2), task.head, k / 2 * 8 + static_cast<int>(threadIdx.x % 4 * 2)});
-      queries[k] = k / 2 * 8 < Config::depth ? *reinterpret_cast<const uint32_t*>(pair) : 0;
-    }
-  }
-
-  TENON_INLINE static void startScores(Scores& scores, Queries& queries, const Stages& keys) {
-    const uint64_t tile = describeTile(keyBuffer(keys));
+  TENON_INLINE static void startScores(Scores& scores, uint32_t queries, const Stages& keys) {
     keys.awaitFull();
-    pin(queries);
     pin(scores);
     beginProducts();
-    Config::template score<0>(scores, queries, tile);
+    Config::template score<0>(scores, QueryTile::columnsAt(queries, warpGroup() * slabRows, 0),
+                              KeyTile::columnsAt(keyBuffer(keys), 0, 0));
 #pragma unroll
-    for (int step = 1; step < depthSteps; ++step) {
-      Config::template score<1>(scores, queries + 4 * step, tile + (step / 4 * chunkBytes + step % 4 * 32 >> 4));
+    for (int column = 16; column < Config::depth; column += 16) {
+      Config::score(scores, QueryTile::columnsAt(queries, warpGroup() * slabRows, column),
+                    KeyTile::columnsAt(keyBuffer(keys), 0, column));
     }
     commitProducts();
   }
 
   TENON_INLINE static void startSums(Sums& sums, Weights& weights, const Stages& values) {
-    const uint64_t tile = describeTile(valueBuffer(values), chunkBytes);
-    values.awaitFull();
     pin(weights);
     pin(sums);
     beginProducts();
 #pragma unroll
-    for (int step = 0; step < tileKeys / 16; ++step) {
-      Config::template weigh<1>(sums, weights + 4 * step, tile + (step * 16 * swizzleBytes >> 4));
+    for (int key = 0; key < tileKeys; key += 16) {
+      if constexpr (ValueTile::front > 0)
+        Config::weighFront(sums, weights + key / 4, ValueTile::frontRowsAt(valueBuffer(values), key));
+      Config::weighBack(sums + ValueTile::front / 2, weights + key / 4,
+                        ValueTile::backRowsAt(valueBuffer(values), key));
     }
     commitProducts();
   }
 
-  template <int pending, typename Registers>
-  TENON_INLINE static void complete(Registers& result, Stages& stages) {
-    awaitProducts<pending>();
-    pin(result);
+  template <typename AnyStages>
+  TENON_INLINE static void release(AnyStages& stages) {
     if (threadIdx.x % 32 == 0) stages.empty().arrive();
     stages.advance();
   }
 
-  /// Turns scores into weights that are at most 1, and updates the rows.
-  TENON_INLINE void softmax(Scores& scores, Row (&rows)[2], const Task& task, int tile) const {
+  TENON_INLINE static int keyOf(int firstKey, int k) {
+    return firstKey + static_cast<int>(threadIdx.x % 4 * 2) + k / 4 * 8 + k % 2;
+  }
+
+  /// Waits for the scores, with `pending` later products still running, and turns them into weights that are at most 1.
+  template <int pending>
+  TENON_INLINE void softmax(Scores& scores, Stages& keys, Row (&rows)[2], const Task& task, int tile) const {
     const int firstKey = task.firstKey + tile * tileKeys;
-    const auto keyOf = [&](int k) { return firstKey + static_cast<int>(threadIdx.x % 4 * 2) + k / 4 * 8 + k % 2; };
-    // A bias may be the lowest float, which overflows if it is scaled before the largest score is subtracted.
-    constexpr float factor = Config::biased ? 1 : Config::scale * log2e;
+    Scores bias;
     if constexpr (Config::biased) {
 #pragma unroll
       for (int k = 0; k < tileKeys / 2; ++k) {
-        const int key = min(keyOf(k), Config::keys(arguments_) - 1);
-        scores[k] =
-            scores[k] * Config::scale + *Config::bias(arguments_, {task.batch, task.head, rows[k / 2 % 2].query, key});
+        const int key = min(keyOf(firstKey, k), Config::keys(arguments_) - 1);
+        bias[k] = *Config::bias(arguments_, {task.batch, task.head, rows[k / 2 % 2].query, key});
       }
     }
+    awaitProducts<pending>();
+    if (pending == 0) TRACE(2);
+    pin(scores);
+    release(keys);
+    // A bias may be the lowest float, which overflows if it is scaled before the largest score is subtracted.
+    constexpr float factor = Config::biased ? 1 : Config::scale * log2e;
+#pragma unroll
+    for (int k = 0; k < tileKeys / 2 && Config::biased; ++k) scores[k] = scores[k] * Config::scale + bias[k];
     if (firstKey < rows[1].keys.begin || firstKey + tileKeys > rows[0].keys.end) {
 #pragma unroll
       for (int k = 0; k < tileKeys / 2; ++k) {
-        const KeyRange& keys = rows[k / 2 % 2].keys;
-        if ((Config::segmented && keyOf(k) < keys.begin) || keyOf(k) >= keys.end) scores[k] = minusInfinity();
+        const KeyRange& range = rows[k / 2 % 2].keys;
+        const int key = keyOf(firstKey, k);
+        if ((Config::segmented && key < range.begin) || key >= range.end) scores[k] = minusInfinity();
       }
     }
 #pragma unroll
@@ -218,68 +250,79 @@ class WgmmaAttention {
     for (int k = 0; k < tileKeys / 4; ++k) weights[k] = narrowPair<Element>(scores[2 * k], scores[2 * k + 1]);
   }
 
+  /// A row's blocks of 8 columns are spread over four lanes. They trade until each has one whole block of every four,
+  /// because stores cost by the sector, however little of it they fill.
   TENON_INLINE void finish(Sums& sums, const Row (&rows)[2], const Task& task) const {
+    constexpr int rowBlocks = Config::valueDepth / 8;
+    float factors[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       float total = rows[half].total;
       total += __shfl_xor_sync(wholeWarp, total, 1);
       total += __shfl_xor_sync(wholeWarp, total, 2);
-      const float factor = normalizer<Config>(total, rows[half].keys);
-      if (task.firstQuery + rowInTile(half) >= Config::queries(arguments_)) continue;
+      factors[half] = normalizer<Config>(total, rows[half].keys);
+    }
 #pragma unroll
-      for (int k = half * 2; k < Config::valueDepth / 2; k += 4) {
-        const float pair[2] = {sums[k] * factor, sums[k + 1] * factor};
-        const Position<4> at{task.batch, rows[half].query, task.head,
-                             k / 4 * 8 + static_cast<int>(threadIdx.x % 4 * 2)};
-        finishAt<Program>(arguments_, at, pair);
+    for (int first = 0; first < 2 * rowBlocks; first += 4) {
+      float values[8];
+#pragma unroll
+      for (int k = 0; k < 8; ++k) {
+        const int block = min(first + k / 2, 2 * rowBlocks - 1);
+        values[k] = sums[block % rowBlocks * 4 + block / rowBlocks * 2 + k % 2] * factors[block / rowBlocks];
       }
+      transposePairs(values);
+      const int block = first + threadIdx.x % 4;
+      const Position<4> at{task.batch, task.firstQuery + rowInTile(block / rowBlocks), task.head,
+                           block % rowBlocks * 8};
+      if (block < 2 * rowBlocks && at.index[1] < Config::queries(arguments_)) finishAt<Program>(arguments_, at, values);
     }
   }
 
   TENON_INLINE void consume() const {
+    QueryStages queries = queryRing();
     Stages keys = keyRing();
     Stages values = valueRing();
-    Queries queries;
     awaitPredecessor();
     TRACE(1);
-    Task next = taskAt(blockIdx.x);
-    loadQueries(queries, next);
-    for (int index = blockIdx.x; index < taskCount();) {
-      Task task = next;
-      // Given a constant, the assembler unrolls the loop, puts off the totals, and spills the scores that they need.
-      task.tiles = __shfl_sync(wholeWarp, task.tiles, 0);
+    for (int index = blockIdx.x; index < taskCount(); index += gridDim.x) {
+      const Task task = taskAt(index);
       Row rows[2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         rows[half] = {queryOf(task, half), keysOf<Config>(arguments_, queryOf(task, half)), minusInfinity(), 0, 0};
       }
       Sums sums = {};
-      Scores scores;
-      Weights weights;
       if (task.tiles > 0) {
-        startScores(scores, queries, keys);
-        complete<0>(scores, keys);
-        TRACE(2);
-        softmax(scores, rows, task, 0);
+        Scores scores;
+        Weights weights;
+        queries.awaitFull();
+        startScores(scores, queryBuffer(queries), keys);
+        softmax<0>(scores, keys, rows, task, 0);
         narrow(weights, scores);
-      }
-      for (int tile = 1; tile < task.tiles; ++tile) {
-        startScores(scores, queries, keys);
-        startSums(sums, weights, values);
-        complete<1>(scores, keys);
-        softmax(scores, rows, task, tile);
-        complete<0>(sums, values);
-        pin(weights);
+        values.awaitFull();
+        // Given a constant, the assembler unrolls the loop, puts off the totals, and spills the scores that they need.
+        const int tiles = Config::oneTile ? 1 : __shfl_sync(wholeWarp, task.tiles, 0);
+        for (int tile = 1; tile < tiles; ++tile) {
+          startScores(scores, queryBuffer(queries), keys);
+          startSums(sums, weights, values);
+          softmax<1>(scores, keys, rows, task, tile);
+          // A wait for the next values also keeps the assembler from moving the wait below ahead of the softmax.
+          Stages next = values;
+          next.advance();
+          next.awaitFull();
+          awaitProducts<0>();
+          pin(sums);
+          pin(weights);
+          release(values);
 #pragma unroll
-        for (int k = 0; k < Config::valueDepth / 2; ++k) sums[k] *= rows[k / 2 % 2].fade;
-        narrow(weights, scores);
-      }
-      // The next task's queries arrive while this one ends.
-      index += gridDim.x;
-      if (index < taskCount()) loadQueries(queries, next = taskAt(index));
-      if (task.tiles > 0) {
+          for (int k = 0; k < Config::valueDepth / 2; ++k) sums[k] *= rows[k / 2 % 2].fade;
+          narrow(weights, scores);
+        }
+        release(queries);
         startSums(sums, weights, values);
-        complete<0>(sums, values);
+        awaitProducts<0>();
+        pin(sums);
+        release(values);
       }
       TRACE(3);
       finish(sums, rows, task);

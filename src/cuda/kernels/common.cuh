@@ -103,6 +103,21 @@ TENON_INLINE void storePack(T* to, const Value (&values)[count]) {
   }
 }
 
+/// Transposes a 4 by 4 matrix of pairs, of which four neighbouring lanes each hold a row.
+TENON_INLINE void transposePairs(float (&values)[8]) {
+#pragma unroll
+  for (int distance = 1; distance <= 2; distance *= 2) {
+    const bool upper = threadIdx.x & distance;
+#pragma unroll
+    for (int k = 0; k < 8; ++k) {
+      if (k & 2 * distance) continue;
+      const float traded = __shfl_xor_sync(wholeWarp, upper ? values[k] : values[k + 2 * distance], distance);
+      values[k] = upper ? traded : values[k];
+      values[k + 2 * distance] = upper ? values[k + 2 * distance] : traded;
+    }
+  }
+}
+
 /// An index for each axis of a loop program.
 template <int rank>
 struct Position {

@@ -1,7 +1,7 @@
 // Matrix products and convolutions on Hopper's tensor cores.
 //
-// Blocks are persistent. One thread copies tiles of both operands into a ring in shared memory, and warpgroups multiply
-// them and run the epilogue straight from their registers. The blocks of a cluster take turns to multicast the
+// Blocks are persistent. A thread for each operand copies its tiles into a ring in shared memory, and warpgroups
+// multiply them and run the epilogue straight from their registers. The blocks of a cluster take turns to multicast the
 // tiles that they share, and may also split the depth of an output tile among them.
 #pragma once
 
@@ -55,11 +55,10 @@ class WgmmaGemm {
 
   TENON_INLINE void operator()() const {
     TRACE(0);
-    const bool copies = threadIdx.x == Config::groups * groupThreads;
-    if (copies) {
-      prefetchMap(arguments_.maps[0]);
-      prefetchMap(arguments_.maps[1]);
-      ring().initialize(4 * groupsOnTile * sharers);
+    const int copier = threadIdx.x - Config::groups * groupThreads;
+    for (int map = 0; map < 2 && copier == 32; ++map) prefetchMap(arguments_.maps[map]);
+if (copier == 0) {
+      ring().initialize(2, 4 * groupsOnTile * sharers);
       for (int group = 0; group < 2 && Config::alternate; ++group) turnOf(group).initialize(4);
       publishBarriers();
     }
@@ -69,7 +68,8 @@ class WgmmaGemm {
     const int group = warpGroup();
     if (group == Config::groups) {
       shrinkRegistersTo<Config::copyRegisters>();
-      if (copies) produce();
+      if (copier == 0) produceLeft();
+      if (copier == 32) produceRight();
       if constexpr (Config::splits > 1) {
         __syncwarp();
         meetCluster();
@@ -105,6 +105,7 @@ class WgmmaGemm {
 
   /// `start` is the tile's first row, or for a convolution the corner of its first window.
   TENON_INLINE void copyLeft(const Stages& stages, const Position<3>& start, int step) const {
+    stages.full().expect(leftBytes);
     if (static_cast<unsigned>(step) % Config::clusterColumns != columnRank()) return;
     constexpr int everyColumn = ((1 << sharers) - 1) / ((1 << Config::clusterRows) - 1);
     const uint16_t mask = everyColumn << rank_ - columnRank() * Config::clusterRows;
@@ -119,7 +120,7 @@ class WgmmaGemm {
   }
 
   TENON_INLINE void copyRight(const Stages& stages, const Tile& tile, int step) const {
-    stages.full().expect(stageBytes);
+    stages.full().expect(stageBytes - leftBytes);
     if (static_cast<unsigned>(step) % Config::clusterRows != rowRank()) return;
     const uint16_t mask = (1 << Config::clusterRows) - 1 << rank_ - rowRank();
     const Copy<(Config::clusterRows > 1)> copy{bufferOf(stages) + leftBytes, arguments_.maps[1], stages.full(), mask};
@@ -133,29 +134,34 @@ class WgmmaGemm {
     }
   }
 
-  TENON_INLINE void produce() const {
-    // Weights fill the ring while the previous kernel is still running.
-    const int early = Config::constantRight ? min(steps_, Config::stages) : 0;
+  /// `begin` is given each tile, and returns what copies one step of it.
+  template <typename Begin>
+  TENON_INLINE void produce(bool isConstant, Begin begin) const {
     Stages stages = ring();
-    const Tile first = tileAt(blockIdx.x / clusterSize);
-    for (int step = 0; step < early; ++step, stages.advance()) copyRight(stages, first, firstStep_ + step);
-    stages = ring();
-    int copied = early;
-    for (int index = blockIdx.x / clusterSize; index < tileCount(); index += gridDim.x / clusterSize, copied = 0) {
-      const Tile tile = tileAt(index);
-      const Position<3> start = Config::locateRow(arguments_, {tile.batch, tile.row});
-      if (index == blockIdx.x / clusterSize) awaitPredecessor();
+    for (int index = blockIdx.x / clusterSize; index < tileCount(); index += gridDim.x / clusterSize) {
+      const auto copy = begin(tileAt(index));
+      // Weights fill the ring while the previous kernel is still running.
+      if (!isConstant) awaitPredecessor();
       for (int step = 0; step < steps_; ++step, stages.advance()) {
-        if (step >= copied) {
-          stages.awaitEmpty();
-          copyRight(stages, tile, firstStep_ + step);
-        }
-        copyLeft(stages, start, firstStep_ + step);
+        stages.awaitEmpty();
+        copy(stages, firstStep_ + step);
       }
     }
+  }
+
+  TENON_INLINE void produceLeft() const {
+    produce(false, [&](const Tile& tile) {
+      return [&, start = Config::locateRow(arguments_, {tile.batch, tile.row})](const Stages& stages, int step) {
+        copyLeft(stages, start, step);
+      };
+    });
+  }
+
+  TENON_INLINE void produceRight() const {
+    produce(Config::constantRight, [&](const Tile& tile) {
+      return [&, tile](const Stages& stages, int step) { copyRight(stages, tile, step); };
+    });
     prefetchShare(arguments_.upcoming, arguments_.upcomingBytes);
-    // The block must stay until the others have made their last arrivals at its barriers.
-    for (int stage = 0; stage < Config::stages && sharers > 1; ++stage, stages.advance()) stages.awaitEmpty();
   }
 
   TENON_INLINE void release(const Barrier& empty) const {
@@ -167,7 +173,9 @@ class WgmmaGemm {
     }
   }
 
-  TENON_INLINE void multiply(Sums& sums, Stages& stages, int firstSlab, int group) const {
+  /// Only the first `refilled` steps release their buffers. A block that is done may leave, and must get no arrivals
+  /// then.
+  TENON_INLINE void multiply(Sums& sums, Stages& stages, int firstSlab, int group, int refilled) const {
     Barrier previous{};
     for (int step = 0; step < steps_; ++step, stages.advance()) {
       const uint64_t left = describeTile(bufferOf(stages) + firstSlab * slabRows * swizzleBytes);
@@ -184,12 +192,12 @@ class WgmmaGemm {
       }
       commitProducts();
       awaitProducts<1>();
-      if (step > 0) release(previous);
+      if (step > 0 && step <= refilled) release(previous);
       previous = stages.empty();
     }
     if (Config::alternate && threadIdx.x % 32 == 0) turnOf(1 - group).arrive();
     awaitProducts<0>();
-    if (steps_ > 0) release(previous);
+    if (steps_ > 0 && steps_ <= refilled) release(previous);
 #pragma unroll
     for (auto& slab : sums) pin(slab);
   }
@@ -282,7 +290,8 @@ class WgmmaGemm {
 #pragma unroll
       for (auto& slab : sums) pin(slab);
       if constexpr (Config::alternate) turnOf(group).await(parity);
-      multiply(sums, stages, firstSlab, group);
+      const int tilesLeft = min((tileCount() - 1 - index) / stride, Config::stages) + 1;
+      multiply(sums, stages, firstSlab, group, tilesLeft * steps_ - Config::stages);
       TRACE(3);
       if constexpr (Config::alternate) stages.skip(steps_), parity ^= 1;
       if constexpr (Config::splits > 1) addSplits(sums);

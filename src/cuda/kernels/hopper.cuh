@@ -67,11 +67,9 @@ template <int stages>
 struct Ring {
   static constexpr int barrierBytes = 16 * stages;
 
-  TENON_INLINE void initialize(int readers) const {
-    for (int k = 0; k < stages; ++k) {
-      Barrier{barriers + 16 * k}.initialize(1);
-      Barrier{barriers + 16 * k + 8}.initialize(readers);
-    }
+  TENON_INLINE void initialize(int writers, int readers) const {
+#pragma unroll
+    for (int k = 0; k < 2 * stages; ++k) Barrier{barriers + 8 * k}.initialize(k % 2 == 0 ? writers : readers);
   }
   TENON_INLINE Barrier full() const { return {barriers + 16 * stage}; }
   TENON_INLINE Barrier empty() const { return {barriers + 16 * stage + 8}; }
@@ -139,12 +137,13 @@ struct Copy {
 
 #undef TENON_COPY
 
-/// How WGMMA finds a swizzled tile. `chunkBytes` is the distance between its blocks of 64 columns, where the columns
-/// are not the axis that is summed over.
-TENON_INLINE uint64_t describeTile(uint32_t address, uint32_t chunkBytes = 16) {
-  constexpr uint64_t eightRows = 8 * swizzleBytes >> 4;
-  constexpr uint64_t swizzle128 = 1;
-  return (address & 0x3FFFF) >> 4 | chunkBytes >> 4 << 16 | eightRows << 32 | swizzle128 << 62;
+/// How WGMMA finds a tile whose rows have that many bytes, and are swizzled accordingly. Rows of 16 bytes are not, and
+/// `nextBytes` then leads from the first 8 elements that are summed over to the second.
+template <int rowBytes = swizzleBytes>
+TENON_INLINE uint64_t describeTile(uint32_t address, uint32_t nextBytes = 0) {
+  constexpr uint64_t eightRows = 8 * rowBytes >> 4;
+  constexpr uint64_t swizzle = rowBytes == 128 ? 1 : rowBytes == 64 ? 2 : rowBytes == 32 ? 3 : 0;
+  return (address & 0x3FFFF) >> 4 | nextBytes >> 4 << 16 | eightRows << 32 | swizzle << 62;
 }
 
 TENON_INLINE void beginProducts() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
