@@ -169,7 +169,9 @@ Value roiAlign(Node& node) {
 /// Samples every displaced tap of every window, and multiplies them with the filters.
 Value deformableConv(Node& node) {
   const Value image = node.input(0, 3, 5);
-  const auto [filters, window] = convolutionOf(node, image, node.input(1));
+  const Convolution convolution = convolutionOf(node, image, node.input(1));
+  const Value filters = convolution.filters;
+  const Window& window = convolution.window;
   const auto rank = static_cast<int64_t>(window.rank());
   const Expr tapCount = sym::product(window.kernel);
   const int64_t offsetGroups = node.positive("offset_group", 1);
