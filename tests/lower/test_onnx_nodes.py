@@ -23,7 +23,7 @@ EXCEPTIONS = {
     "training_dropout(_default)?(_mask)? .*": "training, with NumPy's random numbers",
     "gathernd_.* symbolic": "the last size of the indices decides the result's rank",
     "affine_grid_3d_align_corners_expanded .*": "an If on data gives rank 0 in one branch and rank 1 in the other",
-    "logsoftmax_small_log_probability_.*_expanded(_ver18)? .*": "the expansion's log(sum(exp(x))) rounds the answer to zero",
+    "logsoftmax_small_log_probability_.*_expanded(_ver18)? .*": "the expansion rounds the answer to zero",
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True .*": (
         "it divides by the taps that overhang the padding too; ONNX Runtime, like Tenon, does not"
     ),
