@@ -85,6 +85,9 @@ KernelSpec wgmmaAttention(const plan::Step& step, const Tiling& tiling) {
   describeAttention(writer, 8, tiling.crew.groups * slabRows);
   writer.constant("tileKeys", tiling.keys);
   writer.constant("stages", tiling.stages);
+  const plan::Slot& last = step.slots[step.operands.back().slot];
+  writer.flag("offsetsAreSettled",
+              !std::get<ir::Attention>(step.primitive).segmented || last.isInput || last.isConstant);
   writer.flag("oneTile", fitsOneTile(step, tiling.keys));
   const int front = depthOf(step, 2) > 64 ? 64 : 0;
   writer.addToConfig(Wgmma{type, tiling.keys}.print("score"));
@@ -109,7 +112,10 @@ double cycles(const Problem& problem, const Tiling& tiling) {
       problem.size(step.shape[0] * step.shape[2]) * std::ceil(problem.size(step.shape[1]) / (groups * slabRows));
   const double waves = std::ceil(tasks / problem.architecture.multiprocessors);
   const double together = std::min<double>(waves, tiling.crew.blocks);
-  const double tiles = std::ceil(problem.size(step.operands[1].shape[1]) / tiling.keys);
+  const bool segmented = std::get<ir::Attention>(step.primitive).segmented;
+  const double segment =
+      problem.size(step.operands[1].shape[1]) / (segmented ? problem.size(step.operands.back().shape[0] - 1) : 1);
+  const double tiles = std::ceil(std::max<double>(segment, segmented ? groups * slabRows : 0) / tiling.keys);
   // A warpgroup alone alternates between the tensor cores and the softmax; several keep both busy.
   const double products = tiling.keys * (depthOf(step, 1) + depthOf(step, 2)) / 32.0;
   const double softmax = tiling.keys * 5.0 + 100;

@@ -35,7 +35,13 @@ plan::Target targetFor(const Architecture& architecture) {
     if (node.is<ir::Attention>()) return runsAttention(node);
     return node.inputs[0]->shape.back().range().max >= shortestProductDepth;
   };
-  return {.narrowFloats = true, .mergeProducts = true, .operandAlignment = 16, .cacheLine = 128, .runs = runs};
+  return {.narrowFloats = true,
+          .mergeProducts = true,
+          .pairedColumns = true,
+          .operandAlignment = 16,
+          .cacheLine = 128,
+          .weightRowGroup = 32,
+          .runs = runs};
 }
 
 }  // namespace tenon::cuda

@@ -32,7 +32,7 @@ Expr tileCount(const plan::Step& step, int rows, int columns) {
 
 KernelSpec plainGemm(const plan::Step& step) {
   SourceWriter writer(step);
-  describeProduct(writer, widestVector(step.program, 4));
+  describeProduct(writer, widestVector(step, 4));
   writer.operand("left", step.operands[0]);
   writer.operand("right", step.operands[1]);
   writer.spec().tasks = tileCount(step, 64, 64);
@@ -87,7 +87,7 @@ TensorMapSpec rightMap(const plan::Step& step, int64_t depthInBox, int64_t colum
   const int64_t span = 4 * width;
   return {right.slot,
           right.offset,
-          {product.depth, 2, 4, width / 2, sym::floorDiv(product.columns, span)},
+          {product.depth, 2, 4, width / 2, sym::ceilDiv(product.columns, span)},
           {pitch, pitch * width, pitch * 2, pitch * span},
           {depthInBox, 2, 4, width / 2, columnsInBox / span}};
 }
@@ -110,7 +110,7 @@ KernelSpec wgmmaGemm(const plan::Step& step, const GemmTiling& tiling) {
   writer.flag("wholeColumns",
               sym::provablyMultiple(plan::productOf(step).columns, int64_t{tiling.columns} * tiling.clusterColumns));
   const int spare = tiling.crew.registers - tiling.sumRegisters() - 32;
-  writer.constant("piecesAhead", std::max(spare / std::max(loadedRegisters(step.program, tiling.width), 1) / 2 * 2, 2));
+  writer.constant("piecesAhead", std::max(spare / std::max(loadedRegisters(step, tiling.width), 1) / 2 * 2, 2));
   writer.addToConfig(Wgmma{type, tiling.columns}.print("multiply"));
 
   KernelSpec& spec = writer.spec();

@@ -45,9 +45,14 @@ std::vector<Cluster> clusterShapes() {
 /// The widest epilogue for which the copies can permute whole groups of the right operand's rows.
 int widestEpilogue(const plan::Step& step) {
   const plan::Product product = plan::productOf(step);
-  int width = widestVector(step.program, 8);
-  if (const char* e = getenv("TENON_X_WIDTH")) width = std::min(width, atoi(e));
-  while (width > 2 && (product.batch != 1 || !sym::provablyMultiple(product.columns, 4 * width))) width /= 2;
+  const plan::Operand& right = step.operands[1];
+  const auto holdsGroupsOf = [&](int rows) {
+    const Expr end =
+        right.offset + sym::ceilDiv(product.columns, rows) * rows * right.strides[right.shape.size() == 3 ? 1 : 0];
+    return sym::provablyMultiple(product.columns, rows) || sym::provablyLessEqual(end, step.slots[right.slot].elements);
+  };
+  int width = widestVector(step, 8);
+  while (width > 2 && (product.batch != 1 || !holdsGroupsOf(4 * width))) width /= 2;
   return width;
 }
 
@@ -73,7 +78,9 @@ class CostModel {
     const double clusters = batches_ * std::ceil(rows_ / (tiling.rows * tiling.clusterRows)) *
                             std::ceil(columns_ / (tiling.columns * tiling.clusterColumns));
     // A cluster lies within one group of 16 or 18 multiprocessors, so large ones leave some idle.
-    const double usable = clusterSize <= 2 ? multiprocessors_ : multiprocessors_ * 10 / 11;
+    const double usable = clusterSize <= 2                              ? multiprocessors_
+                          : clusterSize == 6 && tiling.crew.blocks == 1 ? multiprocessors_ * 17 / 22
+                                                                        : multiprocessors_ * 10 / 11;
     const double blocks = clusters * clusterSize;
     const double waves = std::ceil(blocks / usable);
     const double rows = std::min<double>(tiling.rows, rows_);

@@ -45,7 +45,7 @@ Shape stepsOf(const LoopProgram& program, int last) {
 }
 
 KernelSpec pointwise(const plan::Step& step) {
-  const int width = widestVector(step.program, 8);
+  const int width = widestVector(step, 8);
   const Shape steps = stepsOf(step.program, width);
   const Counter items(step.program, ~uint64_t{0}, steps);
   SourceWriter writer(step);
@@ -93,9 +93,11 @@ KernelSpec transpose(const plan::Step& step, int across) {
 
 /// How a reducing program's positions fall into rows.
 struct Rows {
-  explicit Rows(const LoopProgram& program)
+  explicit Rows(const plan::Step& step) : Rows(step, step.program) {}
+
+  Rows(const plan::Step& step, const LoopProgram& program)
       : contiguous((program.innerAxes >> (program.extents.size() - 1) & 1U) != 0),
-        width(contiguous ? widestVector(program, 4) : 1),
+        width(contiguous ? widestVector(step, 4) : 1),
         steps(stepsOf(program, width)),
         rows(program, ~program.innerAxes, steps),
         items(program, program.innerAxes, steps) {}
@@ -108,20 +110,20 @@ struct Rows {
 };
 
 /// How many items of a row each thread keeps in registers, or zero if they don't fit.
-int cachedItems(const LoopProgram& program, const Rows& rows, int team, int threads) {
+int cachedItems(const plan::Step& step, const Rows& rows, int team, int threads) {
   const int64_t most = rows.items.total().range().max;
   const int64_t turns = most / team + (most % team != 0 ? 1 : 0);
   const int registers = threads > blockThreads ? cacheRegisters / 4 : cacheRegisters;
-  return turns <= 16 && turns * loadedRegisters(program, rows.width) <= registers ? static_cast<int>(turns) : 0;
+  return turns <= 16 && turns * loadedRegisters(step, rows.width) <= registers ? static_cast<int>(turns) : 0;
 }
 
 KernelSpec reduction(const plan::Step& step, int team) {
-  const Rows rows(step.program);
+  const Rows rows(step);
   const int threads = std::max(rows.contiguous ? team : team * 32, blockThreads / 2);
   SourceWriter writer(step);
   writer.constant("team", team);
   writer.flag("contiguous", rows.contiguous);
-  writer.constant("cached", cachedItems(step.program, rows, team, threads));
+  writer.constant("cached", cachedItems(step, rows, team, threads));
   writer.size("rows", rows.rows.total());
   writer.size("items", rows.items.total());
   ProgramPrinter printer(writer, rows.width);
@@ -135,7 +137,7 @@ KernelSpec reduction(const plan::Step& step, int team) {
 
 std::vector<Candidate> reductionCandidates(const Problem& problem) {
   const plan::Step& step = problem.step;
-  const Rows rows(step.program);
+  const Rows rows(step);
   const double resident = problem.architecture.multiprocessors * 1536.0;
   std::vector<Candidate> candidates;
   for (const int team : rows.contiguous ? std::vector{1, 4, 16, 32, 64, 128, 256, 1024} : std::vector{1, 8, 32}) {

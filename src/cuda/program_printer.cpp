@@ -12,21 +12,13 @@ using Kind = Instruction::Kind;
 
 constexpr std::array approximated{ScalarOp::Div, ScalarOp::Exp, ScalarOp::Erf, ScalarOp::Tanh, ScalarOp::Sigmoid};
 
-int lastAxis(const plan::LoopProgram& program) { return std::max(static_cast<int>(program.extents.size()) - 1, 0); }
-
-/// A load whose address does not depend on data, and so can be issued ahead of the arithmetic.
-bool isPlainLoad(const Instruction& instruction) {
-  return instruction.kind == Kind::Load && instruction.operands.empty();
-}
 bool isStore(const Instruction& instruction) { return instruction.kind == Kind::Store; }
 
-/// Whether `width` neighbours along the last axis are contiguous and aligned.
-bool movesTogether(const plan::LoopProgram& program, const Instruction& access, int width) {
-  if (!(isPlainLoad(access) || isStore(access)) || sym::strideAlong(access.expr, lastAxis(program)) != Expr(1))
-    return false;
-  Dims indices = sym::indicesOf(program.extents);
-  indices.back() = 0;
-  return sym::provablyMultiple(sym::substituteIndices(access.expr, indices), width);
+/// Code for the current lane's entry in a list of numbers below 16.
+std::string pick(const std::vector<int>& numbers) {
+  uint64_t digits = 0;
+  for (size_t lane = 0; lane < numbers.size(); ++lane) digits |= static_cast<uint64_t>(numbers[lane]) << 4 * lane;
+  return fmt::format("{:#x}U >> 4 * lane & 15", digits);
 }
 
 std::string literal(const ir::Scalar& value) {
@@ -42,27 +34,8 @@ std::string function(std::string_view signature, std::string_view body) {
 
 }  // namespace
 
-int widestVector(const plan::LoopProgram& program, int limit) {
-  for (int width = limit; width > 1 && !program.extents.empty(); width /= 2) {
-    const bool pays = std::ranges::any_of(program.instructions, [&](const Instruction& access) {
-      return sizeOf(access.type) * width <= 16 && movesTogether(program, access, width);
-    });
-    if (pays && sym::provablyMultiple(program.extents.back(), width)) return width;
-  }
-  return 1;
-}
-
-int loadedRegisters(const plan::LoopProgram& program, int width) {
-  int registers = 0;
-  for (const Instruction& load : program.instructions) {
-    const int lanes = load.expr.usesAxis(lastAxis(program)) ? width : 1;
-    if (isPlainLoad(load)) registers += (lanes * static_cast<int>(sizeOf(load.type)) + 3) / 4;
-  }
-  return registers;
-}
-
 ProgramPrinter::ProgramPrinter(SourceWriter& writer, int width)
-    : writer_(writer), program_(writer.step().program), width_(width) {
+    : writer_(writer), program_(writer.step().program), lanes_(writer.step(), width) {
   writer_.addToProgram(fmt::format("  static constexpr int width = {};\n  using At = const Position<{}>&;\n", width,
                                    program_.extents.size()));
   // What is computed from a 16-bit product and only rounded to 16 bits again has no use for exact transcendentals.
@@ -85,27 +58,27 @@ std::vector<int> ProgramPrinter::select(const std::function<bool(const Instructi
   return numbers;
 }
 
-std::string ProgramPrinter::offsetCode(const Expr& offset, bool wide) {
+std::string ProgramPrinter::offsetCode(const Expr& offset, bool wide) { return splitCode(lanes_.split(offset), wide); }
+
+std::string ProgramPrinter::splitCode(const Expr& split, bool wide) {
   return writer_.print(
-      offset,
-      [&](int axis) {
-        return axis == lastAxis(program_) ? fmt::format("({} + lane)", indexInPosition(axis)) : indexInPosition(axis);
-      },
-      wide);
+      split, [&](int axis) { return lanes_.indexName(axis); }, wide);
 }
 
-int ProgramPrinter::lanesOf(const Instruction& load) const {
-  return load.expr.usesAxis(lastAxis(program_)) ? width_ : 1;
+std::string ProgramPrinter::printField(int load) const {
+  const auto window = lanes_.windowOf(at(load));
+  return fmt::format("    Pack<{}, {}> v{};\n", typeName(at(load).type), window ? window->size : lanes_.count(), load);
 }
 
 std::string ProgramPrinter::printFetch(int number) {
   const Instruction& load = at(number);
-  if (movesTogether(program_, load, width_)) {
-    return fmt::format("    loaded.v{} = loadPack<width>({});\n", number, writer_.address(load.slot, load.expr));
+  if (const auto window = lanes_.windowOf(load)) {
+    return fmt::format("    loaded.v{} = loadPack<{}>(arguments.slot{} + {});\n", number, window->size, load.slot,
+                       splitCode(window->start));
   }
   return fmt::format(
       "#pragma unroll\n    for (int lane = 0; lane < {}; ++lane) loaded.v{}.at[lane] = arguments.slot{}[{}];\n",
-      lanesOf(load), number, load.slot, offsetCode(load.expr));
+      lanes_.count(), number, load.slot, offsetCode(load.expr));
 }
 
 std::string ProgramPrinter::expressionOf(int number) {
@@ -119,11 +92,13 @@ std::string ProgramPrinter::expressionOf(int number) {
     case Kind::Constant: return literal(instruction.constant);
     case Kind::Index:
       return fmt::format("convert<{}>(convert<{}>({}))", computed, stored, offsetCode(instruction.expr, true));
-    case Kind::Accumulator: return "results[lane]";
+    case Kind::Accumulator: return fmt::format("results[{}]", pick(lanes_.resultsOf(instruction)));
     case Kind::Bound: return fmt::format("bound(arguments, {}, {})", operands, offsetCode(instruction.expr, true));
     case Kind::Load:
       if (std::ranges::binary_search(fetched_, number)) {
-        return fmt::format("convert<{}>(loaded.v{}.at[{}])", computed, number, lanesOf(instruction) > 1 ? "lane" : "0");
+        const auto window = lanes_.windowOf(instruction);
+        return fmt::format("convert<{}>(loaded.v{}.at[{}])", computed, number,
+                           window ? pick(window->elements) : "lane");
       }
       return fmt::format("convert<{}>(arguments.slot{}[{}{}{}])", computed, instruction.slot,
                          offsetCode(instruction.expr), operands.empty() ? "" : " + ", operands);
@@ -166,18 +141,18 @@ std::string ProgramPrinter::printStores(const std::vector<int>& stores, std::str
         at(value).kind == Kind::Apply && at(value).op == ScalarOp::Cast && isNarrowFloat(store.type);
     if (onlyRounds && at(at(value).operands[0]).type == DataType::Float32) value = at(value).operands[0];
     values.push_back(value);
-    if (movesTogether(program_, store, width_)) {
-      before += fmt::format("    {} out{}[{}];\n", typeName(computedType(store.type)), number, width_);
+    if (const auto window = lanes_.windowOf(store); window && window->isDense()) {
+      before += fmt::format("    {} out{}[{}];\n", typeName(computedType(store.type)), number, lanes_.count());
       each += fmt::format("      out{}[lane] = v{};\n", number, value);
-      after += fmt::format("    if ({}) storePack({}, out{});\n", condition, writer_.address(store.slot, store.expr),
-                           number);
+      after += fmt::format("    if ({}) storePack(arguments.slot{} + {}, out{});\n", condition, store.slot,
+                           splitCode(window->start), number);
     } else {
       each += fmt::format("      if ({}) arguments.slot{}[{}] = convert<{}>(v{});\n", condition, store.slot,
                           offsetCode(store.expr), typeName(store.type), value);
     }
   }
-  return fmt::format("{}#pragma unroll\n    for (int lane = 0; lane < {}; ++lane) {{\n{}{}    }}\n{}", before, width_,
-                     printValues(values), each, after);
+  return fmt::format("{}#pragma unroll\n    for (int lane = 0; lane < {}; ++lane) {{\n{}{}    }}\n{}", before,
+                     lanes_.count(), printValues(values), each, after);
 }
 
 void ProgramPrinter::printLocate(const Dims& position) {
@@ -191,7 +166,7 @@ void ProgramPrinter::printLoads() {
   std::string fields;
   std::array<std::string, 2> bodies;
   for (const int number : fetched_) {
-    fields += fmt::format("    Pack<{}, {}> v{};\n", typeName(at(number).type), lanesOf(at(number)), number);
+    fields += printField(number);
     bodies.at(writer_.step().slots[at(number).slot].isConstant ? 0 : 1) += printFetch(number);
   }
   writer_.addToProgram(fmt::format("  struct Loaded {{\n{}  }};\n", fields));
@@ -207,7 +182,8 @@ void ProgramPrinter::printPointwise() {
 void ProgramPrinter::printEpilogue() {
   std::string prefetches;
   for (const int number : fetched_)
-    prefetches += fmt::format("    prefetch({});\n", writer_.address(at(number).slot, at(number).expr));
+    prefetches += fmt::format("    prefetch(arguments.slot{} + {});\n", at(number).slot,
+                              splitCode(lanes_.atLane(at(number).expr, 0)));
   writer_.addToProgram(function("void prefetchLoads(const Arguments& arguments, At at)", prefetches));
   const std::string_view sum = typeName(computedType(writer_.step().typeOf(writer_.step().operands[0])));
   writer_.addToProgram(function(
@@ -221,7 +197,7 @@ void ProgramPrinter::printTransposing(const std::vector<int>& staged) {
   std::string fields;
   std::string body;
   for (const int number : fetched_) {
-    fields += fmt::format("    Pack<{}, 1> v{};\n", typeName(at(number).type), number);
+    fields += printField(number);
     body += printFetch(number);
   }
   writer_.addToProgram(fmt::format("  struct alignas(4) Loaded {{\n{}  }};\n  using Staged = Loaded;\n", fields));
@@ -249,7 +225,7 @@ void ProgramPrinter::printReducing() {
   }
   if (const auto stores = storesWhere(false); !stores.empty()) {
     fetched_.clear();
-    width_ = 1;
+    lanes_ = Lanes(writer_.step(), 1);
     body += fmt::format("    if (!row.leads()) return;\n    At at = row.start();\n{}", printStores(stores));
   }
   writer_.addToProgram("  template <typename Row>\n" +

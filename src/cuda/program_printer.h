@@ -1,16 +1,10 @@
 // Prints a step's loop program as the members of a kernel's Program.
 #pragma once
 
+#include "cuda/lanes.h"
 #include "cuda/source_writer.h"
 
 namespace tenon::cuda {
-
-/// The most neighbours along the last axis, up to `limit`, that divide it and move as at most 16 bytes of the smallest
-/// type that moves together.
-int widestVector(const plan::LoopProgram& program, int limit);
-
-/// The registers that a Loaded takes.
-int loadedRegisters(const plan::LoopProgram& program, int width);
 
 class ProgramPrinter {
  public:
@@ -41,7 +35,8 @@ class ProgramPrinter {
   const Instruction& at(int number) const { return program_.instructions[number]; }
   std::vector<int> select(const std::function<bool(const Instruction&)>& wanted) const;
   std::string offsetCode(const Expr& offset, bool wide = false);
-  int lanesOf(const Instruction& load) const;
+  std::string splitCode(const Expr& split, bool wide = false);
+  std::string printField(int load) const;
   std::string printFetch(int load);
   std::string expressionOf(int number);
   std::string printValues(const std::vector<int>& wanted);
@@ -49,7 +44,7 @@ class ProgramPrinter {
 
   SourceWriter& writer_;
   const plan::LoopProgram& program_;
-  int width_;
+  Lanes lanes_;
   /// The loads that come from a variable called `loaded`.
   std::vector<int> fetched_;
   /// The instructions that may use cheaper forms of their operations.

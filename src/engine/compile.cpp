@@ -36,6 +36,7 @@ plan::Plan makePlan(const ir::Graph& lowered, Precision precision, const plan::T
   ir::verify(lowered);
   ir::Graph graph = passes::recogniseAttention(passes::recogniseNorms(lowered));
   if (target.mergeProducts) graph = passes::mergeProducts(graph);
+  if (target.pairedColumns) graph = passes::pairRotations(passes::pairGates(graph));
   if (!target.narrowFloats) {
     graph = passes::widenOperands(graph);
   } else if (precision != Precision::Float32) {

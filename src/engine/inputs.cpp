@@ -163,7 +163,8 @@ std::vector<sym::Bindings> InputRules::ladder() const {
   for (size_t profile = 0; profile < profiles_.size(); ++profile) rungs.push_back(typical(profile));
   for (size_t profile = 0; profile < profiles_.size(); ++profile) {
     const std::vector<sym::Range> ranges = rangesOf(profile);
-    for (const double factor : {1.0 / 27, 1.0 / 9, 1.0 / 3, 3.0, 9.0, 27.0}) {
+    for (const int power : {1, -1, 2, -2, 3, -3, 4, -4, 5, 6, 7, 8, 9}) {
+      const double factor = std::pow(3, power);
       // The first symbol, which is usually the batch, takes as much of the factor as it may.
       sym::Bindings sizes = rungs[profile];
       double left = factor;
@@ -173,7 +174,7 @@ std::vector<sym::Bindings> InputRules::ladder() const {
             std::max(std::min(std::max<int64_t>(std::llround(from * left), 1), ranges[symbol].max), ranges[symbol].min);
         left *= from / static_cast<double>(std::max<int64_t>(sizes[symbol], 1));
       }
-      std::fill(sizes.begin() + inputSymbolCount_, sizes.end(), std::llround(std::pow(27 * factor, 1.5)));
+      std::fill(sizes.begin() + inputSymbolCount_, sizes.end(), std::llround(std::max(factor, 1.0)));
       rungs.push_back(std::move(sizes));
     }
   }

@@ -1,63 +1,36 @@
 // Joins the weights and biases of sibling products, and hands each reader its columns of the one result.
-#include <algorithm>
+
 #include <map>
 
+#include "passes/linear.h"
 #include "passes/passes.h"
-#include "passes/rewriter.h"
 
 namespace tenon::passes {
 namespace {
 
-/// Two siblings are usually a gate and its value, which an epilogue joins for free only while they stay apart.
+/// Two siblings are usually a gate and its value, which pairGates serves better.
 constexpr size_t fewestSiblings = 3;
 /// Keeps every sibling's first column aligned for 16-byte loads.
 constexpr int64_t columnMultiple = 8;
 
-struct Sibling {
-  Value product;
-  /// The product, or its sum with the bias.
-  Value end;
-  Value bias = nullptr;
-};
+bool isMergeable(Value node) { return isLinear(node) && sym::provablyMultiple(node->shape[1], columnMultiple); }
 
-bool isMergeable(Value node) {
-  return node->is<ir::MatMul>() && node->rank() == 2 && !node->isConstant && node->inputs[1]->isConstant &&
-         sym::provablyMultiple(node->shape[1], columnMultiple);
+/// The product with its bias, if nothing reads it without.
+Linear withBias(const Rewriter& rewriter, Value product) {
+  Value reader = rewriter.soleReader(product);
+  if (reader != nullptr && ir::isReshape(reader)) reader = rewriter.soleReader(reader);
+  const auto biased = reader != nullptr ? matchLinear(reader) : std::nullopt;
+  return biased && biased->product == product ? *biased : Linear{product, product};
 }
 
-Sibling withBias(const Rewriter& rewriter, Value product) {
-  Value last = product;
-  Value reader = rewriter.soleReader(last);
-  if (reader != nullptr && ir::isReshape(reader) && reader->rank() > 0 &&
-      reader->shape.back() == product->shape.back()) {
-    reader = rewriter.soleReader(last = reader);
-  }
-  if (reader == nullptr || !reader->isMap(ScalarOp::Add)) return {product, product};
-  Value bias = reader->inputs[reader->inputs[0] == last ? 1 : 0];
-  const auto [base, position] = ir::peel(bias);
-  const uint64_t lastAxis = uint64_t{1} << (bias->rank() - 1);
-  const bool fixed = std::ranges::all_of(position, [](const Expr& at) { return at.symbolCount() == 0; });
-  const bool perColumn = base->isConstant && fixed && (sym::axesOf(position) & ~lastAxis) == 0;
-  return perColumn ? Sibling{product, reader, bias} : Sibling{product, product};
-}
-
-Value biasRow(Rewriter& rewriter, const Sibling& sibling) {
-  const Dims row{sibling.product->shape[1]};
-  if (sibling.bias == nullptr) return rewriter.fill(ir::Scalar(sibling.product->type, 0), row);
-  const auto [base, position] = ir::peel(sibling.bias);
-  Dims column(sibling.bias->rank(), 0);
-  column.back() = Expr::index(0, row[0]);
-  return rewriter.view(rewriter.mapped(base), row, sym::substituteIndices(position, column));
-}
-
-Value merge(Rewriter& rewriter, const std::vector<Sibling>& siblings) {
+Value merge(Rewriter& rewriter, const std::vector<Linear>& siblings) {
   std::vector<Value> olds;
   std::vector<Value> weights;
   std::vector<Value> biases;
-  for (const Sibling& sibling : siblings) {
+  for (const Linear& sibling : siblings) {
     olds.insert(olds.end(), {sibling.product, sibling.end});
     weights.push_back(rewriter.mapped(sibling.product->inputs[1]));
-    biases.push_back(biasRow(rewriter, sibling));
+    biases.push_back(sibling.biasRow(rewriter));
   }
   rewriter.standFor(olds);
   Value first = siblings[0].product;
@@ -69,7 +42,7 @@ Value merge(Rewriter& rewriter, const std::vector<Sibling>& siblings) {
 
 ir::Graph mergeProducts(const ir::Graph& graph) {
   Rewriter rewriter(graph, mergeProducts);
-  std::map<Value, std::vector<Sibling>> byInput;
+  std::map<Value, std::vector<Linear>> byInput;
   for (const auto& node : graph.nodes) {
     if (isMergeable(node.get())) byInput[node->inputs[0]].push_back(withBias(rewriter, node.get()));
   }
@@ -80,10 +53,10 @@ ir::Graph mergeProducts(const ir::Graph& graph) {
   std::map<Value, Columns> byEnd;
   return std::move(rewriter).run([&](Value node) -> Value {
     if (isMergeable(node)) {
-      const std::vector<Sibling>& siblings = byInput[node->inputs[0]];
+      const std::vector<Linear>& siblings = byInput[node->inputs[0]];
       if (siblings.size() >= fewestSiblings && node == siblings[0].product) {
         Columns next{merge(rewriter, siblings), 0};
-        for (const Sibling& sibling : siblings) {
+        for (const Linear& sibling : siblings) {
           byEnd.emplace(sibling.end, next);
           next.start = next.start + sibling.product->shape[1];
         }

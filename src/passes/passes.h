@@ -14,6 +14,12 @@ ir::Graph recogniseAttention(const ir::Graph& graph);
 /// Joins three or more products of one input with constant weights, such as Q, K and V, into one.
 ir::Graph mergeProducts(const ir::Graph& graph);
 
+/// Joins the two products of a gated activation into one, with their columns interleaved.
+ir::Graph pairGates(const ir::Graph& graph);
+
+/// Rewrites a rotary embedding between a product and an Attention so that it mixes only neighbouring columns.
+ir::Graph pairRotations(const ir::Graph& graph);
+
 /// Has the heavy operations of an FP32 graph read `narrow`, a 16-bit float type, wherever that is safe. They still
 /// produce FP32, and everything between them stays FP32.
 ir::Graph narrowOperands(const ir::Graph& graph, DataType narrow, const ir::ConstantEvaluator& evaluate);

@@ -12,12 +12,16 @@ struct Target {
   bool narrowFloats = false;
   /// Whether products that share an input run faster as one.
   bool mergeProducts = false;
+  /// Whether a MatMul's epilogue can read both columns of a pair, the even one and the next.
+  bool pairedColumns = false;
   /// If not zero, the operands of heavy operations have a contiguous last axis, and their offset and other strides are
   /// multiples of this many bytes, and not zero along an axis longer than one. An attention's bias is exempt.
   /// If zero, the last axis is contiguous, or for a MatMul either of the last two.
   int64_t operandAlignment = 0;
   /// If not zero, the bytes that the pitch of a product's operands had better be a multiple of.
   int64_t cacheLine = 0;
+  /// If not zero, the buffer of a product's weights has room for a multiple of this many rows.
+  int64_t weightRowGroup = 0;
   /// Whether the back end has a kernel for a MatMul, Conv or Attention. If not, the node is decomposed.
   std::function<bool(const ir::Node&)> runs;
 };

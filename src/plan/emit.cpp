@@ -13,12 +13,6 @@ using ir::ScalarOp;
 using ir::Value;
 using Kind = Instruction::Kind;
 
-/// The axes of a heavy operation's epilogue.
-Dims epilogueExtents(Value anchor) {
-  if (!anchor->is<ir::Conv>()) return anchor->shape;
-  return {1, sym::product(std::span(anchor->shape).first(anchor->rank() - 1)), anchor->shape.back()};
-}
-
 class Emitter {
  public:
   Emitter(const Region& region, const Grouping& grouping, const std::vector<Buffer>& buffers)
@@ -38,10 +32,9 @@ class Emitter {
         addOperand(region_.stores[0].target, anchor->shape, true);
         return std::move(step_);
       }
-      // The region's axes, as functions of the epilogue's.
-      const Dims& extents = step_.program.extents = epilogueExtents(anchor);
-      axes = unpermuted(sym::reshapePosition(permuted(region_.extents, region_.anchorOrder), extents),
-                        region_.anchorOrder);
+      step_.program.extents = epilogueExtents(region_);
+      step_.program.resultsPerPosition = std::max(region_.pairedResults, 1);
+      axes = epilogueIndices(region_);
     }
     for (const Region::Store& store : region_.stores) {
       const Dims position = sym::substituteIndices(store.position, axes);
@@ -63,7 +56,7 @@ class Emitter {
     if (known != slots.end()) return static_cast<int>(known - slots.begin());
     // While the engine loads, a Prepared buffer is as much in flux as any other.
     slots.push_back({buffer, buffers_[buffer].type, buffers_[buffer].isConstant() && !region_.isConstant, isWritten,
-                     buffers_[buffer].elements});
+                     buffers_[buffer].elements, buffers_[buffer].role == Buffer::Role::Input});
     return static_cast<int>(slots.size()) - 1;
   }
 
@@ -94,7 +87,12 @@ class Emitter {
     if (const auto* iota = node->as<ir::Iota>()) {
       return add({.kind = Kind::Index, .type = node->type, .expr = sym::substituteIndices(iota->formula, position)});
     }
-    if (node == region_.anchor) return add({.kind = Kind::Accumulator, .type = node->type});
+    if (node == region_.anchor) {
+      const Expr shift = region_.pairedResults == 0
+                             ? 0
+                             : position[2] - sym::indicesOf(step_.program.extents)[2] * region_.pairedResults;
+      return add({.kind = Kind::Accumulator, .type = node->type, .expr = shift});
+    }
     const std::optional<Placement>& stored = grouping_.placements[node->id];
     const bool storedHere = stored && std::ranges::any_of(region_.stores, [&](const Region::Store& store) {
                               return store.value == node && store.target.buffer == stored->buffer;

@@ -15,7 +15,7 @@ struct Instruction {
     Constant,     ///< `constant`.
     Index,        ///< `expr`, converted to `type`.
     Load,         ///< From `slot`, at the element offset `expr`, plus the int64 operands[0] if there is one.
-    Accumulator,  ///< In an epilogue, the heavy operation's result at the current position.
+    Accumulator,  ///< In an epilogue, the heavy operation's result at the current position, `expr` columns on.
     Apply,        ///< `op` on `operands`.
     Bound,        ///< The int64 operands[0], clamped to [0, expr). Raises the fault word if that changed it.
     Reduce,       ///< operands[0], combined by `op` over all the inner axes.
@@ -41,6 +41,9 @@ struct LoopProgram {
   /// Bit k is set if axis k is reduced over. Reductions may depend on earlier ones, as those of a softmax do.
   uint64_t innerAxes = 0;
   std::vector<Instruction> instructions;
+  /// In an epilogue, how many columns of the heavy operation's result each position stands for. Only a Target with
+  /// pairedColumns gets other than one, or an Accumulator whose `expr` is not zero.
+  int resultsPerPosition = 1;
 };
 
 /// The text form: a line for each instruction.

@@ -26,6 +26,15 @@ int64_t alignedElements(const ir::Node& node, ir::Value value, const Target& tar
   return std::max<int64_t>(1, std::max(wantsLines ? target.cacheLine : 0, target.operandAlignment) / size);
 }
 
+/// The rows of a product's weights, with room for kernels to read them in whole groups.
+Expr roomyRows(const ir::Node& node, size_t input, const Target& target) {
+  const Dims& shape = node.inputs[input]->shape;
+  const bool grouped =
+      target.weightRowGroup > 0 && node.is<ir::MatMul>() && input == 1 && node.inputs[1]->isConstant && shape[0] == 1;
+  const Expr& rows = shape[shape.size() - 2];
+  return grouped ? sym::ceilDiv(rows, target.weightRowGroup) * target.weightRowGroup : rows;
+}
+
 /// Whether a stride can be zero in a tensor that is not empty. A broadcast that is decided at run time selects it.
 bool mayBroadcast(const Expr& stride) {
   return std::ranges::all_of(stride.terms(),
@@ -65,13 +74,15 @@ bool isReadable(const ir::Node& node, size_t input, const Layout& layout, const 
     if (stride.range().min < 0 || (mayBroadcast(stride) && !mayRepeat) || !sym::provablyMultiple(stride, alignment))
       return false;
   }
-  return isContiguous(contiguous) && sym::provablyMultiple(layout.offset, alignment);
+  return roomyRows(node, input, target) == shape[shape.size() - 2] && isContiguous(contiguous) &&
+         sym::provablyMultiple(layout.offset, alignment);
 }
 
 Dims readableShape(const ir::Node& node, size_t input, const Target& target) {
   Dims shape = node.inputs[input]->shape;
   if (needOf(node, input) == Need::Rows) {
     const int64_t alignment = alignedElements(node, node.inputs[input], target, true);
+    shape[shape.size() - 2] = roomyRows(node, input, target);
     shape.back() = sym::ceilDiv(shape.back(), alignment) * alignment;
   }
   return shape;

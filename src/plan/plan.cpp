@@ -37,7 +37,7 @@ std::string toString(const LoopProgram& program) {
     if (kind == Kind::Constant) text += fmt::format(" {:#x}", instruction.constant.bits());
     if (kind == Kind::Apply || kind == Kind::Reduce) text += fmt::format(" {}", ir::infoOf(instruction.op).function);
     if (instruction.slot >= 0) text += fmt::format(" ${}", instruction.slot);
-    if (instruction.slot >= 0 || kind == Kind::Index || kind == Kind::Bound)
+    if (instruction.slot >= 0 || kind == Kind::Index || kind == Kind::Bound || instruction.expr != 0)
       text += fmt::format(" [{}]", instruction.expr.toString());
     for (const int operand : instruction.operands) text += fmt::format(" %{}", operand);
     text += "\n";
@@ -48,7 +48,11 @@ std::string toString(const LoopProgram& program) {
 std::string toString(const Step& step) {
   std::string text = step.operands.empty() ? "" : ir::toString(step.primitive) + " " + sym::toString(step.shape) + "\n";
   for (size_t number = 0; const Slot& slot : step.slots) {
-    text += fmt::format("${}: {}{}\n", number++, slot.isConstant ? "constant " : "", nameOf(slot.type));
+    text += fmt::format("${}: {}{}[{}]\n", number++,
+                        slot.isConstant ? "constant "
+                        : slot.isInput  ? "input "
+                                        : "",
+                        nameOf(slot.type), slot.elements.toString());
   }
   for (const Operand& operand : step.operands) {
     text += fmt::format("operand ${} at {}: {} by {}\n", operand.slot, operand.offset.toString(),

@@ -34,6 +34,8 @@ struct Slot {
   bool isWritten;
   /// The size of the whole buffer.
   Expr elements = {};
+  /// No step writes the plan's inputs either, but they change from run to run.
+  bool isInput = false;
 };
 
 /// A strided tensor that a heavy operation reads. The offset and strides count elements.

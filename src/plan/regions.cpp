@@ -130,6 +130,7 @@ class Grouper {
         return;
       }
       if (uses.size() == 1 && admit(node, uses[0])) return compute(node, uses[0]);
+      if (admitByPairs(node, uses)) return compute(node, uses[0]);
     }
     const Placement placement = place(node);
     std::optional<size_t> home;
@@ -193,6 +194,34 @@ class Grouper {
     }
     region.innerAxes = inner;
     return true;
+  }
+
+  /// Anchors a product in a region that needs, at each position, nothing but one pair of its columns.
+  bool admitByPairs(Value node, const std::vector<Use>& uses) {
+    Region& region = result_.regions[uses[0].region];
+    const bool open = region.anchor == nullptr && region.innerAxes == 0 && region.isConstant == node->isConstant;
+    if (!target_.pairedColumns || !node->is<ir::MatMul>() || !open || uses.size() != 2 ||
+        uses[1].region != uses[0].region)
+      return false;
+    for (int choice = 0; choice < 4 && sym::provablyMultiple(node->shape[2], 2); ++choice) {
+      Region paired{.extents = region.extents, .anchor = node, .pairedResults = 1 + choice / 2};
+      Dims position = uses[choice % 2].position;
+      position[2] = sym::floorDiv(position[2], paired.pairedResults);
+      const auto order = coveringOrder(region.extents, position, epilogueExtents(paired));
+      if (!order) continue;
+      paired.anchorOrder = *order;
+      const Dims own = sym::indicesOf(epilogueExtents(paired));
+      const auto staysInPair = [&](const Use& use) {
+        const Dims at = sym::substituteIndices(use.position, epilogueIndices(paired));
+        const Expr shift = at[2] - own[2] * paired.pairedResults;
+        return at[0] == own[0] && at[1] == own[1] &&
+               (shift == 0 || shift == (paired.pairedResults == 2 ? 1 : 1 - 2 * sym::mod(own[2], 2)));
+      };
+      if (!std::ranges::all_of(uses, staysInPair)) continue;
+      std::tie(region.anchor, region.anchorOrder, region.pairedResults) = std::tie(node, *order, paired.pairedResults);
+      return true;
+    }
+    return false;
   }
 
   uint64_t addInnerAxes(Region& region, Value reduction) {
@@ -307,6 +336,18 @@ class Grouper {
 };
 
 }  // namespace
+
+Dims epilogueExtents(const Region& region) {
+  Dims shape = region.anchor->shape;
+  if (region.anchor->is<ir::Conv>()) return {1, sym::product(std::span(shape).first(shape.size() - 1)), shape.back()};
+  shape.back() = sym::floorDiv(shape.back(), std::max(region.pairedResults, 1));
+  return shape;
+}
+
+Dims epilogueIndices(const Region& region) {
+  return unpermuted(sym::reshapePosition(permuted(region.extents, region.anchorOrder), epilogueExtents(region)),
+                    region.anchorOrder);
+}
 
 Dims reducedPosition(const Region& region, ir::Value reduction, Dims position) {
   const std::vector<int> axes = matchAxes(region.extents, region.innerAxes, reduction).value();

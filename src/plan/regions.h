@@ -33,6 +33,8 @@ struct Region {
   /// The heavy operation or Compact to which the rest is an epilogue, and the axes in the order of its result.
   ir::Value anchor = nullptr;
   AxisOrder anchorOrder;
+  /// Where it reads its anchor by pairs of columns: how many of them each position stands for. Otherwise zero.
+  int pairedResults = 0;
   /// Regions run in the order of these node ids.
   size_t turn = 0;
   /// Whether it copies the node of its turn, and so comes after the region that stores that node.
@@ -41,6 +43,11 @@ struct Region {
   /// While grouping: whether it reads something that the nodes still to be visited come before.
   bool isPinned = false;
 };
+
+/// The axes of the epilogue of a region's anchor.
+Dims epilogueExtents(const Region& region);
+/// The region's indices in terms of those axes.
+Dims epilogueIndices(const Region& region);
 
 /// Where a region reads the input of a reduction whose result it needs at `position`.
 Dims reducedPosition(const Region& region, ir::Value reduction, Dims position);

@@ -8,6 +8,9 @@
 namespace tenon::plan {
 namespace {
 
+/// From here on, a step fills any device many times over, and the best tactic stays the same.
+constexpr int64_t saturatingSize = int64_t{1} << 25;
+
 double ratio(int64_t a, int64_t b) {
   const auto [low, high] = std::minmax({a, b});
   return static_cast<double>(high + 1) / static_cast<double>(low + 1);
@@ -30,7 +33,7 @@ TacticTable completeTable(const Step& step, TacticTable known, const Backend& ba
   for (const sym::Bindings& sizes : samples) {
     const int64_t size = positionCount(step, sizes);
     const bool covered = std::ranges::any_of(known, [&](const auto& entry) { return ratio(entry.first, size) < 1.5; });
-    if (!covered) known.emplace(size, backend.tactics(step, sizes)[0]);
+    if (known.empty() || (!covered && size <= saturatingSize)) known.emplace(size, backend.tactics(step, sizes)[0]);
   }
   return known;
 }

@@ -64,6 +64,8 @@ class Scratch {
     auto* base = static_cast<std::byte*>(memory_.get());
     for (size_t k = 0; k < lifetimes.size(); ++k) addresses_[lifetimes[k].buffer] = base + arena.offsets[k];
     fillWithNoise(race.backend.driver(), base, arena.bytes);
+    for (const Step& step : stage.steps) spaceSegments(race.backend.driver(), step, sizes);
+    race.backend.driver().synchronize(nullptr);
   }
 
   std::span<void* const> addresses() const { return addresses_; }
@@ -77,7 +79,18 @@ class Scratch {
     for (size_t done = 0; done < bytes; done += noise.size() * 2) {
       driver.upload(base + done, noise.data(), std::min(noise.size() * 2, bytes - done), nullptr);
     }
-    driver.synchronize(nullptr);
+  }
+
+  /// An attention's time depends on its segments, so it gets equal ones.
+  void spaceSegments(Driver& driver, const Step& step, const sym::Bindings& sizes) const {
+    const auto* attention = std::get_if<ir::Attention>(&step.primitive);
+    if (attention == nullptr || !attention->segmented || step.slots[step.operands.back().slot].isConstant) return;
+    const int64_t tokens = step.shape[1].evaluate(sizes);
+    std::vector<int32_t> offsets(step.operands.back().shape[0].evaluate(sizes));
+    for (int64_t k = 1; k < std::ssize(offsets); ++k)
+      offsets[k] = static_cast<int32_t>(tokens * k / (std::ssize(offsets) - 1));
+    driver.upload(addresses_[step.slots[step.operands.back().slot].buffer], offsets.data(),
+                  offsets.size() * sizeof(int32_t), nullptr);
   }
 
   std::vector<void*> addresses_;

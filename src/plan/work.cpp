@@ -23,7 +23,8 @@ double volume(const Shape& shape, uint64_t axes = ~uint64_t{0}) {
 Product productOf(const Step& step) {
   const Dims& extents = step.program.extents;
   const bool isConv = std::holds_alternative<ir::Conv>(step.primitive);
-  return {extents[0], extents[1], extents[2], sym::product(std::span(step.operands[1].shape).subspan(isConv ? 1 : 2))};
+  return {extents[0], extents[1], step.shape.back(),
+          sym::product(std::span(step.operands[1].shape).subspan(isConv ? 1 : 2))};
 }
 
 int64_t positionCount(const Step& step, const sym::Bindings& sizes) {
@@ -48,6 +49,7 @@ Work workOf(const Step& step, const sym::Bindings& sizes) {
     work.flops = 2 * volume({problem[0], problem[1], problem[2], keys[1], keys[3] + problem[3]});
     problem = {problem[0], problem[2], problem[1], keys[1], keys[3]};
   } else if (std::holds_alternative<ir::MatMul>(step.primitive) || std::holds_alternative<ir::Conv>(step.primitive)) {
+    problem.back() *= step.program.resultsPerPosition;
     problem.push_back(productOf(step).depth.evaluate(sizes));
     work.flops = 2 * volume(problem);
     if (problem[0] == 1) problem.erase(problem.begin());

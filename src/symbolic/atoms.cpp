@@ -157,7 +157,18 @@ Expr lessEqual(const Expr& a, const Expr& b) {
 }
 
 Expr less(const Expr& a, const Expr& b) { return 1 - lessEqual(b, a); }
-Expr equal(const Expr& a, const Expr& b) { return a == b ? 1 : lessEqual(a, b) * lessEqual(b, a); }
+Expr equal(const Expr& a, const Expr& b) {
+  if (a == b) return 1;
+  // A multiple of four is never one, which matters to broadcasting.
+  int64_t step = 0;
+  for (const Expr& side : {a, b}) {
+    for (const Term& term : side.terms())
+      step = term.coefficient == Range::lowest ? 1 : std::gcd(step, term.coefficient);
+  }
+  if (step > 1 && (a.offset() % step - b.offset() % step) % step != 0) return 0;
+  return lessEqual(a, b) * lessEqual(b, a);
+}
+
 Expr select(const Expr& truth, const Expr& a, const Expr& b) { return selectNonNegative(truth - 1, a, b); }
 
 Expr substitute(const Expr& expr, const std::function<std::optional<Expr>(const Expr&)>& replace) {

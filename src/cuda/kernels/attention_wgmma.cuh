@@ -86,9 +86,9 @@ class WgmmaAttention {
   TENON_INLINE void operator()() const {
     TRACE(0);
     const int copier = threadIdx.x - Config::groups * groupThreads;
-    #pragma unroll
-for (int map = 0; map < ValueTile::nextMap && copier == 32; ++map) prefetchMap(arguments_.maps[map]);
-if (copier == 0) {
+#pragma unroll
+    for (int map = 0; map < ValueTile::nextMap && copier == 32; ++map) prefetchMap(arguments_.maps[map]);
+    if (copier == 0) {
       queryRing().initialize(1, 4 * Config::groups);
       keyRing().initialize(1, 4 * Config::groups);
       valueRing().initialize(1, 4 * Config::groups);
@@ -134,9 +134,10 @@ if (copier == 0) {
     Stages keys = keyRing();
     Stages values = valueRing();
     const TensorMap* maps = arguments_.maps;
-    awaitPredecessor();
+    if (!Config::offsetsAreSettled) awaitPredecessor();
     for (int index = blockIdx.x; index < taskCount(); index += gridDim.x) {
       const Task task = taskAt(index);
+      awaitPredecessor();
       if (task.tiles == 0) continue;
       QueryTile::copy(queries, queryBuffer(queries), maps, task.batch, task.head, task.firstQuery);
       // The order in which they are needed: keys run one tile ahead.
@@ -282,8 +283,7 @@ if (copier == 0) {
     QueryStages queries = queryRing();
     Stages keys = keyRing();
     Stages values = valueRing();
-    awaitPredecessor();
-    TRACE(1);
+    if (!Config::offsetsAreSettled) awaitPredecessor();
     for (int index = blockIdx.x; index < taskCount(); index += gridDim.x) {
       const Task task = taskAt(index);
       Row rows[2];
@@ -291,6 +291,8 @@ if (copier == 0) {
       for (int half = 0; half < 2; ++half) {
         rows[half] = {queryOf(task, half), keysOf<Config>(arguments_, queryOf(task, half)), minusInfinity(), 0, 0};
       }
+      awaitPredecessor();
+      TRACE(1);
       Sums sums = {};
       if (task.tiles > 0) {
         Scores scores;
