@@ -13,6 +13,8 @@ struct Architecture {
   int multiprocessors;
   /// Whether FP32 products may round their operands to TF32.
   bool tf32 = true;
+  /// The most shared memory that a block can have. No GPU from sm_80 on offers less than this default.
+  int sharedBytes = 99 * 1024;
 };
 
 }  // namespace tenon::cuda

@@ -43,33 +43,6 @@ int stageBytes(const plan::Step& step, int keys) { return tileBytes(step, 1, key
 int queryBytes(const plan::Step& step, int groups) { return 2 * tileBytes(step, 0, groups * slabRows); }
 bool fitsOneTile(const plan::Step& step, int keys) { return step.operands[1].shape[1].range().max <= keys; }
 
-void describeAttention(SourceWriter& writer, int width, int tileQueries) {
-  const plan::Step& step = writer.step();
-  const auto& options = std::get<ir::Attention>(step.primitive);
-  writer.elementType(step.typeOf(step.operands[0]));
-  writer.size("batches", step.shape[0]);
-  writer.size("queries", step.shape[1]);
-  writer.size("heads", step.shape[2]);
-  writer.size("keys", step.operands[1].shape[1]);
-  writer.constant("depth", depthOf(step, 1));
-  writer.constant("valueDepth", depthOf(step, 2));
-  writer.addToConfig(fmt::format("  static constexpr float scale = {:a}F;\n", options.scale));
-  writer.flag("biased", options.biased);
-  writer.flag("segmented", options.segmented);
-  writer.flag("causal", options.causal);
-  writer.flag("zeroMaskedRows", options.zeroMaskedRows);
-  writer.operand("query", step.operands[0]);
-  if (options.biased) writer.operand("bias", step.operands[3]);
-  if (options.segmented) {
-    writer.operand("offset", step.operands.back());
-    writer.size("offsetCount", step.operands.back().shape[0]);
-  }
-  ProgramPrinter printer(writer, width);
-  printer.printLoads();
-  printer.printEpilogue();
-  writer.spec().tasks = step.shape[0] * step.shape[2] * sym::ceilDiv(step.shape[1], tileQueries);
-}
-
 KernelSpec plainAttention(const plan::Step& step) {
   SourceWriter writer(step);
   describeAttention(writer, 1, 32);
@@ -126,6 +99,33 @@ double cycles(const Problem& problem, const Tiling& tiling) {
 }
 
 }  // namespace
+
+void describeAttention(SourceWriter& writer, int width, int tileQueries) {
+  const plan::Step& step = writer.step();
+  const auto& options = std::get<ir::Attention>(step.primitive);
+  writer.elementType(step.typeOf(step.operands[0]));
+  writer.size("batches", step.shape[0]);
+  writer.size("queries", step.shape[1]);
+  writer.size("heads", step.shape[2]);
+  writer.size("keys", step.operands[1].shape[1]);
+  writer.constant("depth", depthOf(step, 1));
+  writer.constant("valueDepth", depthOf(step, 2));
+  writer.addToConfig(fmt::format("  static constexpr float scale = {:a}F;\n", options.scale));
+  writer.flag("biased", options.biased);
+  writer.flag("segmented", options.segmented);
+  writer.flag("causal", options.causal);
+  writer.flag("zeroMaskedRows", options.zeroMaskedRows);
+  writer.operand("query", step.operands[0]);
+  if (options.biased) writer.operand("bias", step.operands[3]);
+  if (options.segmented) {
+    writer.operand("offset", step.operands.back());
+    writer.size("offsetCount", step.operands.back().shape[0]);
+  }
+  ProgramPrinter printer(writer, width);
+  printer.printLoads();
+  printer.printEpilogue();
+  writer.spec().tasks = step.shape[0] * step.shape[2] * sym::ceilDiv(step.shape[1], tileQueries);
+}
 
 std::vector<Candidate> attentionCandidates(const Problem& problem) {
   const plan::Step& step = problem.step;

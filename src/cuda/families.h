@@ -1,7 +1,7 @@
 // The families of kernels. Each lists the ways in which it can run a step, which may be none.
 #pragma once
 
-#include "cuda/kernel_spec.h"
+#include "cuda/source_writer.h"
 
 namespace tenon::cuda {
 
@@ -27,6 +27,12 @@ std::vector<Candidate> loopCandidates(const Problem& problem);
 std::vector<Candidate> compactCandidates(const Problem& problem);
 std::vector<Candidate> gemmCandidates(const Problem& problem);
 std::vector<Candidate> attentionCandidates(const Problem& problem);
+
+/// What all kernels of a family have in their Config and Program. The epilogue takes `width` results at once.
+void describeProduct(SourceWriter& writer, int width);
+void describeAttention(SourceWriter& writer, int width, int tileQueries);
+/// The tiles of that size in a product's result.
+Expr tileCount(const plan::Step& step, int rows, int columns);
 
 bool runsConv(const ir::Node& conv, const Architecture& architecture);
 bool runsAttention(const ir::Node& attention);

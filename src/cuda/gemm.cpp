@@ -12,24 +12,6 @@ bool usesTensorCores(DataType type, const Architecture& architecture) {
   return architecture.isHopper() && (isNarrowFloat(type) || (type == DataType::Float32 && architecture.tf32));
 }
 
-void describeProduct(SourceWriter& writer, int width) {
-  const plan::Step& step = writer.step();
-  const plan::Product product = plan::productOf(step);
-  writer.elementType(step.typeOf(step.operands[0]));
-  writer.size("batches", product.batch);
-  writer.size("rows", product.rows);
-  writer.size("columns", product.columns);
-  writer.size("depth", tapDepth(step));
-  ProgramPrinter printer(writer, width);
-  printer.printLoads();
-  printer.printEpilogue();
-}
-
-Expr tileCount(const plan::Step& step, int rows, int columns) {
-  const plan::Product product = plan::productOf(step);
-  return product.batch * sym::ceilDiv(product.rows, rows) * sym::ceilDiv(product.columns, columns);
-}
-
 KernelSpec plainGemm(const plan::Step& step) {
   SourceWriter writer(step);
   describeProduct(writer, widestVector(step, 4));
@@ -123,6 +105,24 @@ KernelSpec wgmmaGemm(const plan::Step& step, const GemmTiling& tiling) {
 }
 
 }  // namespace
+
+void describeProduct(SourceWriter& writer, int width) {
+  const plan::Step& step = writer.step();
+  const plan::Product product = plan::productOf(step);
+  writer.elementType(step.typeOf(step.operands[0]));
+  writer.size("batches", product.batch);
+  writer.size("rows", product.rows);
+  writer.size("columns", product.columns);
+  writer.size("depth", tapDepth(step));
+  ProgramPrinter printer(writer, width);
+  printer.printLoads();
+  printer.printEpilogue();
+}
+
+Expr tileCount(const plan::Step& step, int rows, int columns) {
+  const plan::Product product = plan::productOf(step);
+  return product.batch * sym::ceilDiv(product.rows, rows) * sym::ceilDiv(product.columns, columns);
+}
 
 std::vector<Candidate> gemmCandidates(const Problem& problem) {
   const plan::Step& step = problem.step;

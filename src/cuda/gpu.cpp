@@ -34,6 +34,7 @@ Gpu::Gpu(int index) {
   architecture_ = {attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                    attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+  architecture_.sharedBytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   if (architecture_.capability < oldestCapability) {
     fail("{} is an sm_{} GPU, but Tenon needs sm_{} (Ampere) or later; --device=cpu runs without it", name_,
          architecture_.capability, oldestCapability);

@@ -53,6 +53,12 @@ TENON_INLINE unsigned inOrder(const Arguments& arguments, unsigned task, unsigne
 #define TRACE(k)
 #endif
 
+/// The dynamic shared memory, aligned as swizzled tiles need.
+TENON_INLINE uint32_t sharedBase() {
+  extern __shared__ __align__(1024) char memory[];
+  return static_cast<uint32_t>(__cvta_generic_to_shared(memory));
+}
+
 TENON_INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 struct alignas(64) TensorMap {

@@ -11,12 +11,6 @@ constexpr int groupThreads = 128;
 /// The rows of one WGMMA.
 constexpr int slabRows = 64;
 
-/// The dynamic shared memory, aligned as the swizzle needs.
-TENON_INLINE uint32_t sharedBase() {
-  extern __shared__ __align__(1024) char memory[];
-  return static_cast<uint32_t>(__cvta_generic_to_shared(memory));
-}
-
 /// The thread's warpgroup, in a form that the compiler knows to be the same across a warp.
 TENON_INLINE int warpGroup() { return __shfl_sync(wholeWarp, threadIdx.x / groupThreads, 0); }
 
