@@ -131,10 +131,12 @@ std::vector<Candidate> attentionCandidates(const Problem& problem) {
   const plan::Step& step = problem.step;
   std::vector<Candidate> candidates{{"plain", lastResort, [&step] { return plainAttention(step); }}};
   const auto suitsTensorCores = [](int depth) { return depth % 8 == 0 && depth <= deepestTensorCoreHead; };
-  if (!problem.architecture.isHopper() || !isNarrowFloat(problem.operandType()) ||
-      !suitsTensorCores(depthOf(step, 1)) || !suitsTensorCores(depthOf(step, 2))) {
+  if (!usesTensorCores(problem.operandType(), problem.architecture) || !suitsTensorCores(depthOf(step, 1)) ||
+      !suitsTensorCores(depthOf(step, 2))) {
     return candidates;
   }
+  std::ranges::move(mmaAttentionCandidates(problem), std::back_inserter(candidates));
+  if (!problem.architecture.isHopper() || !isNarrowFloat(problem.operandType())) return candidates;
   const bool biased = std::get<ir::Attention>(step.primitive).biased;
   for (const auto& [groups, blocks] : {std::pair(1, 1), {1, 2}, {1, 3}, {2, 1}, {3, 1}}) {
     for (int keys = 48; keys <= 256; keys += 16) {

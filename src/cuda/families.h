@@ -27,6 +27,13 @@ std::vector<Candidate> loopCandidates(const Problem& problem);
 std::vector<Candidate> compactCandidates(const Problem& problem);
 std::vector<Candidate> gemmCandidates(const Problem& problem);
 std::vector<Candidate> attentionCandidates(const Problem& problem);
+/// Those of the last two that use mma.sync, for types and head sizes that tensor cores take.
+std::vector<Candidate> mmaGemmCandidates(const Problem& problem);
+std::vector<Candidate> mmaAttentionCandidates(const Problem& problem);
+
+inline bool usesTensorCores(DataType type, const Architecture& architecture) {
+  return isNarrowFloat(type) || (type == DataType::Float32 && architecture.tf32);
+}
 
 /// What all kernels of a family have in their Config and Program. The epilogue takes `width` results at once.
 void describeProduct(SourceWriter& writer, int width);

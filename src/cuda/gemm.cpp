@@ -8,10 +8,6 @@
 namespace tenon::cuda {
 namespace {
 
-bool usesTensorCores(DataType type, const Architecture& architecture) {
-  return architecture.isHopper() && (isNarrowFloat(type) || (type == DataType::Float32 && architecture.tf32));
-}
-
 KernelSpec plainGemm(const plan::Step& step) {
   SourceWriter writer(step);
   describeProduct(writer, widestVector(step, 4));
@@ -130,6 +126,8 @@ std::vector<Candidate> gemmCandidates(const Problem& problem) {
   if (std::holds_alternative<ir::MatMul>(step.primitive))
     candidates.push_back({"plain", lastResort, [&step] { return plainGemm(step); }});
   if (!usesTensorCores(problem.operandType(), problem.architecture)) return candidates;
+  std::ranges::move(mmaGemmCandidates(problem), std::back_inserter(candidates));
+  if (!problem.architecture.isHopper()) return candidates;
   for (const auto& [tiling, cycles] : gemmTilings(problem)) {
     candidates.push_back({tiling.name(), cycles, [&step, tiling = tiling] { return wgmmaGemm(step, tiling); }});
   }
@@ -140,12 +138,13 @@ bool runsConv(const ir::Node& conv, const Architecture& architecture) {
   const ir::Conv& geometry = *conv.as<ir::Conv>();
   const DataType type = conv.inputs[0]->type;
   const auto filters = sym::toShape(conv.inputs[1]->shape);
-  if (!usesTensorCores(type, architecture) || conv.rank() != 4 || geometry.groups != 1 || !filters) return false;
-  // With few channels, most of each copy would be padding.
+  if (!usesTensorCores(type, architecture) || geometry.groups != 1 || !filters) return false;
   const int64_t channelBytes = filters->back() * static_cast<int64_t>(sizeOf(type));
-  if (channelBytes % 16 != 0 || channelBytes < 32 || conv.inputs[0]->shape[1].range().max == 0) return false;
+  if (channelBytes % 16 != 0 || channelBytes == 0 || conv.inputs[0]->shape[1].range().max == 0) return false;
+  // With few channels, most of what the copy engine moves would be padding.
+  if (architecture.isHopper() && (conv.rank() != 4 || channelBytes < 32)) return false;
   bool isPlainProduct = true;
-  for (size_t axis = 1; axis <= 2; ++axis) {
+  for (size_t axis = 1; axis + 1 < conv.rank(); ++axis) {
     // The copy engine steps by at most 8, and holds the corners of the first and last window in 8 bits each.
     const int64_t stride = geometry.strides[axis - 1];
     const Expr& pad = geometry.padsBefore[axis - 1];
@@ -154,8 +153,8 @@ bool runsConv(const ir::Node& conv, const Architecture& architecture) {
     const auto fits = [](const Expr& corner) {
       return sym::provablyLessEqual(-127, corner) && sym::provablyLessEqual(corner, 127);
     };
-    if (stride > 8 || ((*filters)[axis] - 1) * geometry.dilations[axis - 1] > 255 || !fits(pad) || !fits(last))
-      return false;
+    const int64_t reach = ((*filters)[axis] - 1) * geometry.dilations[axis - 1];
+    if (architecture.isHopper() && (stride > 8 || reach > 255 || !fits(pad) || !fits(last))) return false;
     isPlainProduct = isPlainProduct && (*filters)[axis] == 1 && stride == 1 && pad == 0 && conv.shape[axis] == size;
   }
   return !isPlainProduct;

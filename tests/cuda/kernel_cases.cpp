@@ -229,7 +229,9 @@ KernelCase attentionCase(const Attention& options) {
         expected[row * depth + d] += weights[key] / total * keyAt(key)[heads * depth + d];
     }
   }
-  return std::move(builder).done(options.name, result, expected, toleranceOf(options.type));
+  // TF32 rounds the queries and keys too, and the softmax magnifies that.
+  const bool tf32 = options.type == DataType::Float32 && depth % 8 == 0;
+  return std::move(builder).done(options.name, result, expected, tf32 ? 1e-2 : toleranceOf(options.type));
 }
 
 /// A softmax, or a sum, along one axis of a matrix.
@@ -303,7 +305,8 @@ std::vector<KernelCase> convolutionCases() {
   return casesOf<Convolution>(convolutionCase, {{Float16, 128, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
                                                 {Float16, 24, {5, 2}, {2, 3}, {1, 2}, {2, 0}},
                                                 {BFloat16, 64, {1, 1}, {2, 2}, {1, 1}, {0, 0}},
-                                                {Float32, 40, {3, 3}, {2, 2}, {1, 1}, {1, 1}}});
+                                                {Float32, 40, {3, 3}, {2, 2}, {1, 1}, {1, 1}},
+                                                {Float16, 8, {3, 4}, {9, 1}, {2, 1}, {3, 2}}});
 }
 
 std::vector<KernelCase> attentionCases() {
@@ -313,6 +316,8 @@ std::vector<KernelCase> attentionCases() {
                              {"fixed", Float16, 197, 197, 72},
                              {"causal", BFloat16, 300, 300, 32, false, true},
                              {"wide", Float32, 50, 77, 20, true},
+                             {"tf32", Float32, 140, 77, 40, true},
+                             {"deepTf32", Float32, 150, 150, 128, false, true, {0, 70, 141}},
                              {"segmented", Float16, 400, 400, 80, false, false, {3, 67, 67, 70, 290, 391}}};
   for (int64_t depth = 8; depth <= 128; depth += 8)
     all.push_back({fmt::format("depth{}", depth), Float16, 150, 150, depth});

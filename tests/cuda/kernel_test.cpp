@@ -1,6 +1,7 @@
 // Every kernel template, in each of its modes: compiled without a GPU, and compared with plain loops on one.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <regex>
 #include <set>
@@ -32,6 +33,17 @@ std::vector<plan::Tactic> oneOfEachMode(const std::vector<plan::Tactic>& tactics
   return chosen;
 }
 
+bool isMma(const plan::Tactic& tactic) { return tactic.starts_with("mma "); }
+
+/// Every mma.sync tactic, since they are few and other GPUs have nothing else; and a sample of the rest.
+std::vector<plan::Tactic> sampleOf(std::vector<plan::Tactic> tactics, size_t most) {
+  std::vector<plan::Tactic> chosen;
+  std::ranges::copy_if(tactics, std::back_inserter(chosen), isMma);
+  std::erase_if(tactics, isMma);
+  std::ranges::move(oneOfEachMode(tactics, most), std::back_inserter(chosen));
+  return chosen;
+}
+
 /// Runs a plan of one stage, with each buffer in an allocation of its own so that a sanitizer sees any overrun.
 class Bench {
  public:
@@ -54,7 +66,7 @@ class Bench {
     const std::vector<plan::Step>& steps = plan_.stages[0].steps;
     std::vector<plan::KernelRequest> requests;
     for (const plan::Step& step : steps) requests.push_back({&step, backend_.tactics(step, sample_.sizes)[0]});
-    for (const plan::Tactic& tactic : oneOfEachMode(backend_.tactics(steps.back(), sample_.sizes), 24))
+    for (const plan::Tactic& tactic : sampleOf(backend_.tactics(steps.back(), sample_.sizes), 24))
       requests.push_back({&steps.back(), tactic});
     const auto kernels = backend_.compile(requests, binaries_);
     std::vector<const plan::Kernel*> chosen;
@@ -128,15 +140,18 @@ TEST_P(Kernels, CompileForEachArchitectureWithoutSpillsOrStalls) {
   const std::vector<KernelCase> cases = GetParam().cases();
   for (size_t k = 0; k < std::min<size_t>(cases.size(), 10); ++k) {
     for (const int capability : {90, k % 2 == 0 ? 80 : 120}) {
-      const Architecture architecture{capability, 132};
+      const int sharedKilobytes = capability == 90 ? 227 : capability == 80 ? 163 : 99;
+      const Architecture architecture{capability, 132, true, sharedKilobytes * 1024};
       const plan::Plan plan = engine::makePlan(cases[k].graph, Precision::Float32, targetFor(architecture));
       const plan::Step& step = plan.stages[0].steps.back();
       std::vector<plan::Tactic> tactics;
       for (const Candidate& candidate : candidatesFor(step, architecture, cases[k].sizes))
         tactics.push_back(candidate.name);
-      for (const plan::Tactic& tactic : oneOfEachMode(tactics, 3)) {
-        jobs.push_back({fmt::format("{}: {} for sm_{}", cases[k].name, tactic, capability),
-                        generate(step, architecture, tactic).source, capability});
+      if (architecture.isHopper()) std::erase_if(tactics, isMma);
+      for (const plan::Tactic& tactic : sampleOf(tactics, 3)) {
+        const KernelSpec spec = generate(step, architecture, tactic);
+        jobs.push_back({fmt::format("{}: {} for sm_{}", cases[k].name, tactic, capability), spec.source, capability});
+        EXPECT_LE(spec.sharedBytes, architecture.sharedBytes) << jobs.back().label;
       }
     }
   }
