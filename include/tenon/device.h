@@ -64,8 +64,27 @@ class DeviceBuffer {
   void upload(const void* from, size_t bytes, StreamHandle stream = nullptr);
   void download(void* to, size_t bytes, StreamHandle stream = nullptr) const;
 
+  /// Puts a copy of all of `from`, which is on the same device, on `stream`, and does not wait for it.
+  void copyFrom(const DeviceBuffer& from, StreamHandle stream = nullptr);
+
+  /// A part of this buffer, which shares its memory.
+  DeviceBuffer slice(size_t offset, size_t bytes) const;
+
  private:
   Device device_;
+  size_t size_;
+  std::shared_ptr<void> data_;
+};
+
+/// Host memory that a device copies at full speed: for a GPU, it is pinned. Copies share it.
+class HostBuffer {
+ public:
+  HostBuffer(Device device, size_t bytes);
+
+  void* data() const { return data_.get(); }
+  size_t size() const { return size_; }
+
+ private:
   size_t size_;
   std::shared_ptr<void> data_;
 };

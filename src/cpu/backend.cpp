@@ -34,6 +34,8 @@ class Driver : public plan::Driver {
     if (bytes > 0) std::memcpy(to, from, bytes);
   }
 
+  void copy(void* to, const void* from, size_t bytes, StreamHandle stream) override { upload(to, from, bytes, stream); }
+
   void download(void* to, const void* from, size_t bytes, StreamHandle stream) override {
     upload(to, from, bytes, stream);
   }

@@ -90,6 +90,12 @@ void Gpu::upload(void* to, const void* from, size_t bytes, StreamHandle stream) 
   if (bytes > 0) check(api().cuMemcpyHtoDAsync(pointerOf(to), from, bytes, streamOf(stream)), "copying to the GPU");
 }
 
+void Gpu::copy(void* to, const void* from, size_t bytes, StreamHandle stream) {
+  const Scope scope(*this);
+  if (bytes == 0) return;
+  check(api().cuMemcpyDtoDAsync(pointerOf(to), pointerOf(from), bytes, streamOf(stream)), "copying within the GPU");
+}
+
 void Gpu::download(void* to, const void* from, size_t bytes, StreamHandle stream) {
   const Scope scope(*this);
   if (bytes > 0) check(api().cuMemcpyDtoHAsync(to, pointerOf(from), bytes, streamOf(stream)), "copying from the GPU");

@@ -41,6 +41,7 @@ class Gpu final : public plan::Driver {
   std::shared_ptr<void> allocate(size_t bytes) override;
   std::shared_ptr<void> allocateShared(size_t bytes) override;
   void upload(void* to, const void* from, size_t bytes, StreamHandle stream) override;
+  void copy(void* to, const void* from, size_t bytes, StreamHandle stream) override;
   void download(void* to, const void* from, size_t bytes, StreamHandle stream) override;
   std::shared_ptr<void> createStream() override;
   void synchronize(StreamHandle stream) override;

@@ -63,4 +63,21 @@ void DeviceBuffer::download(void* to, size_t bytes, StreamHandle stream) const {
   engine::driverOf(device_).download(to, data(), bytes, stream);
 }
 
+void DeviceBuffer::copyFrom(const DeviceBuffer& from, StreamHandle stream) {
+  if (from.device_ != device_) fail("cannot copy between buffers of two devices");
+  if (from.size_ > size_) fail("cannot copy {} bytes to a buffer of {}", from.size_, size_);
+  engine::driverOf(device_).copy(data(), from.data(), from.size_, stream);
+}
+
+DeviceBuffer DeviceBuffer::slice(size_t offset, size_t bytes) const {
+  if (offset > size_ || bytes > size_ - offset) fail("a buffer of {} bytes has no {} at {}", size_, bytes, offset);
+  DeviceBuffer part = *this;
+  part.size_ = bytes;
+  part.data_ = {data_, static_cast<std::byte*>(data()) + offset};
+  return part;
+}
+
+HostBuffer::HostBuffer(Device device, size_t bytes)
+    : size_(bytes), data_(engine::driverOf(device).allocateShared(bytes == 0 ? 1 : bytes)) {}
+
 }  // namespace tenon

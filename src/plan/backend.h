@@ -82,6 +82,8 @@ class Driver {
   virtual void upload(void* to, const void* from, size_t bytes, StreamHandle stream) = 0;
   /// Waits for the copy.
   virtual void download(void* to, const void* from, size_t bytes, StreamHandle stream) = 0;
+  /// Within the device's memory. Does not wait.
+  virtual void copy(void* to, const void* from, size_t bytes, StreamHandle stream) = 0;
 
   virtual std::shared_ptr<void> createStream() = 0;
   virtual void synchronize(StreamHandle stream) = 0;
