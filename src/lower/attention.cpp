@@ -137,19 +137,38 @@ Values attention(Node& node) {
   return {joinHeads(results[0], rank), keys, values, results[1]};
 }
 
-/// Attention within each segment of one packed sequence. The last input only carries a size that Tenon has no use for.
-Value segmentedAttention(Node& node) {
-  const Dims shape{node.input(0, 3, 3).size(0), node.positive("num_heads"), node.positive("head_size")};
+/// Attention within each segment of one packed sequence. The first three inputs have that [tokens, heads, depth].
+Value attendWithinSegments(const Node& node, const Dims& shape, Value offsets, float scale) {
   const auto operand = [&](size_t index) {
     return insertAxis(conform(node.input(index), shape, fmt::format("input {}", index)), 0).node();
   };
-  const Value offsets = cast(node.input(3, 1, 1), DataType::Int32);
   node.require(less(0, offsets.size(0)), "the segment offsets must not be empty");
-  const ir::Attention options{.scale = scaleOf(node, "attention_scale", shape[2]).value()};
   const std::vector<ir::Value> operands{operand(0), operand(1), operand(2)};
   const ir::Value y = offsets.builder().attention(operands[0], operands[1], operands[2], nullptr, offsets.node(),
-                                                  options, node.input(0).type());
+                                                  {.scale = scale}, node.input(0).type());
   return reshape({node.scope(), y}, shape);
+}
+
+/// The last input only carries a size that Tenon has no use for.
+Value vitAttentionPlugin(Node& node) {
+  const Dims shape{node.input(0, 3, 3).size(0), node.positive("num_heads"), node.positive("head_size")};
+  return attendWithinSegments(node, shape, cast(node.input(3, 1, 1), DataType::Int32),
+                              scaleOf(node, "attention_scale", shape[2]).value());
+}
+
+/// Its queries arrive scaled.
+Value trtAttention(Node& node) {
+  for (const std::string_view form : {"query_form", "kv_form"}) {
+    if (node.text(form) != "packed_nhd")
+      fail("the attribute '{}' must be 'packed_nhd', not '{}'", form, node.text(form));
+  }
+  node.choice("causal_kind", {"none"});
+  if (node.hasInput(3)) fail("a mask cannot be combined with packed sequences");
+  const Value offsets = cast(node.input(4, 1, 1), DataType::Int32);
+  const Value keyOffsets = conform(cast(node.input(5, 1, 1), DataType::Int32), offsets.shape(), "the key offsets");
+  // Where the two differ, this reads out of range, so that the run fails instead of attending to the wrong keys.
+  const Value places = select(equal(offsets, keyOffsets), positions(node.scope(), offsets.shape(), 0), offsets.size(0));
+  return attendWithinSegments(node, node.input(0, 3, 3).shape(), take(offsets, 0, places), 1);
 }
 
 Value rotaryEmbedding(Node& node) {
@@ -187,8 +206,10 @@ Operators attentionOperators() {
       {"Attention", "float same float any? float? float? index?", attention, AsGiven,
        "Stores the scores only for `softcap`, the fourth output, float64 or a dynamic head size"},
       {"RotaryEmbedding", "float same same index?", rotaryEmbedding, Widened},
-      {"trt::ViTAttentionPlugin", "float same same index any?", segmentedAttention},
-      {"trt_edgellm::ViTAttentionPlugin", "float same same index any?", segmentedAttention},
+      {"trt::TRT_Attention", "float same same any? index index", trtAttention, AsGiven,
+       "Packed sequences only, with no mask, and equal offsets for queries and keys"},
+      {"trt::ViTAttentionPlugin", "float same same index any?", vitAttentionPlugin},
+      {"trt_edgellm::ViTAttentionPlugin", "float same same index any?", vitAttentionPlugin},
   };
 }
 
