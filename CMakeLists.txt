@@ -70,6 +70,8 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/src/cpu/CMakeLists.txt)
   add_subdirectory(src/cpu)
 endif()
 
+add_subdirectory(src/visual)
+
 # CUDA's libraries are opened at run time, so its headers are all that a build needs.
 function(tenon_has_cuda_header result folder)
   if(NOT EXISTS ${folder}/cuda.h)

@@ -8,8 +8,8 @@ BUILD := $(if $(filter sanitize,$(PRESET)),build-sanitize,build)
 VENV ?= build/venv
 requirements = $(if $(filter build/venv,$(VENV)),$(VENV)/$(1).installed)
 
-BUILD_PACKAGES := g++ cmake ninja-build libcli11-dev libdnnl-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
-                  libprotozero-dev libxxhash-dev nlohmann-json3-dev
+BUILD_PACKAGES := g++ cmake ninja-build libcli11-dev libdnnl-dev libexif-dev libfmt-dev libgmock-dev libgtest-dev \
+                  libhwy-dev libjpeg-dev libpng-dev libprotozero-dev libwebp-dev libxxhash-dev nlohmann-json3-dev
 CXX_FILES = $(shell find cli examples include src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 PYTEST = TENON=$(BUILD)/bin/tenon $(VENV)/bin/python -m pytest -q -rfE
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model.h"
+#include "tenon/image.h"
 
 namespace tenon::cli {
 
@@ -38,6 +39,27 @@ struct BenchCommand {
 
 struct InspectCommand {
   Shapes shapes;
+  bool json = false;
+
+  void execute(const ModelOptions& options) const;
+};
+
+struct VisualBuildCommand {
+  std::string onnxFolder;
+  std::string engineFolder;
+  std::optional<int64_t> minImageTokens;
+  std::optional<int64_t> maxImageTokens;
+  std::optional<int64_t> maxImageTokensPerImage;
+  bool profilingDetailed = false;
+
+  void execute(const ModelOptions& options) const;
+};
+
+struct EmbedCommand {
+  std::string engineFolder;
+  std::vector<std::string> images;
+  std::string output;
+  int64_t maxPixels = defaultMaxPixels;
   bool json = false;
 
   void execute(const ModelOptions& options) const;

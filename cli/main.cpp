@@ -59,7 +59,7 @@ void addFlags(CLI::App& command, const char* group, const std::vector<Flag>& fla
 
 using Value = const std::string&;
 
-void addSharedFlags(CLI::App& command, ModelOptions& options) {
+void addBuildFlags(CLI::App& command, ModelOptions& options) {
   addFlags(
       command, buildGroup,
       {
@@ -68,17 +68,26 @@ void addSharedFlags(CLI::App& command, ModelOptions& options) {
           {"--bf16", nullptr, "The same in BF16", [&](Value) { setPrecision(options, Precision::BFloat16); }},
           {"--noTF32", nullptr, "Keep every bit of FP32 operands on a GPU",
            [&](Value) { options.config.tf32 = false; }},
-          {"--minShapes", "SHAPES", "The smallest inputs, as name:1x3x224x224,name2:... (default: no limit)",
-           [&](Value value) { profileOf(options).min = parseShapes(value); }},
-          {"--optShapes", "SHAPES", "The inputs to tune for",
-           [&](Value value) { profileOf(options).opt = parseShapes(value); }},
-          {"--maxShapes", "SHAPES", "The largest inputs (default: no limit)",
-           [&](Value value) { profileOf(options).max = parseShapes(value); }},
           {"--builderOptimizationLevel", "0..5", "How many kernels to time for each layer; 0 times none (default: 3)",
            [&](Value value) { options.config.optimizationLevel = parseNumber(value, 0, 5); }},
           {timingCacheFlag, "FILE", "Kernel timings to reuse and update",
            [&](Value value) { options.runtime.timingCacheFile = value; }},
       });
+}
+
+void addProfileFlags(CLI::App& command, ModelOptions& options) {
+  addFlags(command, buildGroup,
+           {
+               {"--minShapes", "SHAPES", "The smallest inputs, as name:1x3x224x224,name2:... (default: no limit)",
+                [&](Value value) { profileOf(options).min = parseShapes(value); }},
+               {"--optShapes", "SHAPES", "The inputs to tune for",
+                [&](Value value) { profileOf(options).opt = parseShapes(value); }},
+               {"--maxShapes", "SHAPES", "The largest inputs (default: no limit)",
+                [&](Value value) { profileOf(options).max = parseShapes(value); }},
+           });
+}
+
+void addRuntimeFlags(CLI::App& command, ModelOptions& options) {
   addFlags(command, runtimeGroup,
            {
                {"--device", "DEVICE", "cpu, cuda or a GPU's number (default: the GPU if there is one)",
@@ -140,6 +149,8 @@ class Program {
     addRun();
     addBench();
     addInspect();
+    addVisualBuild();
+    addEmbed();
   }
 
   void execute(int count, char** arguments) {
@@ -151,7 +162,8 @@ class Program {
     } catch (const CLI::ParseError& error) {
       throw UsageError(error.what());
     }
-    if (app_.get_subcommands().empty()) throw UsageError("give a command: build, run, bench or inspect");
+    if (app_.get_subcommands().empty())
+      throw UsageError("give a command: build, run, bench, inspect, visual-build or embed");
     const CLI::App& command = *app_.get_subcommands().front();
     if (Engine::isEngineFile(options_.path)) refuseBuildFlags(command, options_.path);
     logToStandardError(options_.verbose);
@@ -163,19 +175,28 @@ class Program {
   template <typename Command>
   CLI::App& addCommand(const char* name, const char* help, const Command& arguments) {
     CLI::App& command = *app_.add_subcommand(name, help);
-    command.add_option("MODEL", options_.path, "An ONNX file or an engine")->required()->type_name("");
-    addSharedFlags(command, options_);
     actions_[&command] = [this, &arguments] { arguments.execute(options_); };
     return command;
   }
 
+  template <typename Command>
+  CLI::App& addModelCommand(const char* name, const char* help, const Command& arguments) {
+    CLI::App& command = addCommand(name, help, arguments);
+    command.add_option("MODEL", options_.path, "An ONNX file or an engine")->required()->type_name("");
+    addBuildFlags(command, options_);
+    addProfileFlags(command, options_);
+    addRuntimeFlags(command, options_);
+    return command;
+  }
+
   void addBuild() {
-    CLI::App& command = addCommand("build", "Compile an ONNX model into an engine, or tune an engine again", build_);
+    CLI::App& command =
+        addModelCommand("build", "Compile an ONNX model into an engine, or tune an engine again", build_);
     command.add_option("-o,--saveEngine", build_.output, "The engine to write")->required()->type_name("FILE");
   }
 
   void addRun() {
-    CLI::App& command = addCommand("run", "Run on tensors from files, and write the outputs", run_);
+    CLI::App& command = addModelCommand("run", "Run on tensors from files, and write the outputs", run_);
     command.add_option("--inputs")
         ->description(".npy or TensorProto files, in the order of the inputs or as name:FILE")
         ->type_name("FILE")
@@ -193,7 +214,7 @@ class Program {
   }
 
   void addBench() {
-    CLI::App& command = addCommand("bench", "Measure latency and throughput", bench_);
+    CLI::App& command = addModelCommand("bench", "Measure latency and throughput", bench_);
     addShapesFlag(command, bench_.shapes);
     addFlags(command, "Options",
              {
@@ -211,9 +232,46 @@ class Program {
   }
 
   void addInspect() {
-    CLI::App& command = addCommand("inspect", "Show inputs, outputs, profiles, memory and kernels", inspect_);
+    CLI::App& command = addModelCommand("inspect", "Show inputs, outputs, profiles, memory and kernels", inspect_);
     addShapesFlag(command, inspect_.shapes);
     command.add_flag("--json", inspect_.json, "Print JSON");
+  }
+
+  void addVisualBuild() {
+    VisualBuildCommand& build = visualBuild_;
+    CLI::App& command =
+        addCommand("visual-build", "Compile a visual encoder's ONNX folder into an engine folder", build);
+    command.add_option("--onnxDir", build.onnxFolder, "Holds model.onnx and config.json")->required()->type_name("DIR");
+    command.add_option("--engineDir", build.engineFolder, "The folder to write")->required()->type_name("DIR");
+    const auto count = [](Value value) { return parseNumber(value, INT32_MIN, INT32_MAX); };
+    addFlags(command, "Options",
+             {
+                 {"--minImageTokens", "N", "The fewest tokens of an image (default: 4)",
+                  [&, count](Value value) { build.minImageTokens = count(value); }},
+                 {"--maxImageTokens", "N", "The most tokens of a run (default: 1024)",
+                  [&, count](Value value) { build.maxImageTokens = count(value); }},
+                 {"--maxImageTokensPerImage", "N", "The most tokens of an image (default: 512)",
+                  [&, count](Value value) { build.maxImageTokensPerImage = count(value); }},
+                 {"--profilingDetailed,--profiling-detailed", nullptr, "Log each kernel and its ONNX nodes",
+                  [&](Value) { build.profilingDetailed = true; }},
+                 {"--debug", nullptr, "The same as --verbose", [&](Value) { options_.verbose = true; }},
+             });
+    addBuildFlags(command, options_);
+    addRuntimeFlags(command, options_);
+  }
+
+  void addEmbed() {
+    CLI::App& command = addCommand("embed", "Turn images into embeddings, with an engine folder", embed_);
+    command.add_option("IMAGE", embed_.images, "JPEG, PNG or WebP files")->required()->type_name("");
+    command.add_option("--engineDir", embed_.engineFolder, "What visual-build wrote")->required()->type_name("DIR");
+    command.add_option("-o,--output", embed_.output, "OUT.npy, for [tokens, hidden]. Others go to OUT.<name>.npy")
+        ->required()
+        ->type_name("FILE");
+    addFlags(command, "Options", {{"--maxPixels", "N", "Refuse a larger image (default: 178956970)", [&](Value value) {
+                                     embed_.maxPixels = parseNumber<int64_t>(value, 1, INT64_C(1) << 40);
+                                   }}});
+    command.add_flag("--json", embed_.json, "Print JSON");
+    addRuntimeFlags(command, options_);
   }
 
   CLI::App app_{"Tenon compiles ONNX models and runs them on an NVIDIA GPU or a CPU.", "tenon"};
@@ -223,6 +281,8 @@ class Program {
   RunCommand run_;
   BenchCommand bench_;
   InspectCommand inspect_;
+  VisualBuildCommand visualBuild_;
+  EmbedCommand embed_;
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ MAY_INCLUDE = {
     "src/cpu": ["src/plan"],
     "src/cuda": ["src/plan"],
     "src/engine": ["src/lower", "src/passes", "src/cpu", "src/cuda", PUBLIC],
+    "src/visual": ["src/support", PUBLIC],
     "cli": ["src/support", PUBLIC],
     "examples": [PUBLIC],
 }
