@@ -1,27 +1,17 @@
 """Exports the benchmark's models as ONNX graphs without weights, small enough to take to any machine."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import onnx
 
-import onnx_export
-import weights
-from seeding import seeded, seeded_inputs
+from subjects import subject_of
 from workloads import GRAPHS, MODELS, Model
 
 
 def export_graph(model: Model, graphs: Path) -> Path:
-    module = seeded(model.construct)
-    example = seeded_inputs(model.signature, (1, *model.item_shape))
-    with tempfile.TemporaryDirectory() as folder:
-        whole = Path(folder) / "model.onnx"
-        onnx_export.export(onnx_export.Positional(module, model.signature), example, whole)
-        graph = onnx.load(whole)
-    weights.strip(graph, module)
     graphs.mkdir(parents=True, exist_ok=True)
-    onnx.save(graph, model.graph(graphs))
+    onnx.save(subject_of(model).graph(), model.graph(graphs))
     return model.graph(graphs)
 
 

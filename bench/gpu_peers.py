@@ -15,7 +15,7 @@ from torch._inductor.runtime.benchmarking import benchmarker
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lean_models import lean
-from seeding import seeded, seeded_inputs
+from subjects import subject_of
 from timing import median_ms
 from workloads import Precision, Workload
 
@@ -85,8 +85,8 @@ class Peers:
         turn = Turn(work / "gpu.lock")
         _configure(turn)
         model = workload.model
-        source = seeded(model.construct, DEVICE)
-        inputs = list(seeded_inputs(model.signature, workload.shape, DEVICE).values())
+        subject = subject_of(model, DEVICE)
+        source, inputs = subject.module, list(subject.inputs(workload.shape).values())
         self.replays: dict[str, Replay] = {}
         self.failures: dict[str, str] = {}
         for variant in variants:

@@ -10,18 +10,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from lean_parts import ROW_MULTIPLE, linear
+from lean_qwen import QwenEncoder
 from weights import normalised_convolutions
 
-# Tensor cores read rows in multiples of 16 bytes.
-ROW_MULTIPLE = 8
 MASKED_SCORE = -1e4
 GELU_APPROXIMATIONS = {"gelu": "none", "gelu_pytorch_tanh": "tanh"}
-
-
-def _linear(weight: torch.Tensor, bias: torch.Tensor) -> nn.Linear:
-    linear = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    linear.weight, linear.bias = nn.Parameter(weight), nn.Parameter(bias)
-    return linear
 
 
 class Layer(nn.Module):
@@ -30,7 +24,7 @@ class Layer(nn.Module):
     def __init__(self, source: nn.Module, paths: Sequence[str], model: nn.Module, norm_first: bool = True) -> None:
         super().__init__()
         *qkv, self.output, self.up, self.down, self.attention_norm, self.mlp_norm = map(source.get_submodule, paths)
-        self.qkv = _linear(torch.cat([part.weight for part in qkv]), torch.cat([part.bias for part in qkv]))
+        self.qkv = linear(torch.cat([part.weight for part in qkv]), torch.cat([part.bias for part in qkv]))
         self.heads = model.config.num_attention_heads
         self.approximation = GELU_APPROXIMATIONS[model.config.hidden_act]
         self.norm_first = norm_first
@@ -69,7 +63,7 @@ class VisionEncoder(nn.Module):
         super().__init__()
         weight = patches.weight.flatten(1)
         self.patch, self.padding = patches.kernel_size[0], -weight.shape[1] % ROW_MULTIPLE
-        self.embed = _linear(functional.pad(weight, (0, self.padding)), patches.bias)
+        self.embed = linear(functional.pad(weight, (0, self.padding)), patches.bias)
         self.class_token, self.positions = class_token, positions
         self.layers = nn.Sequential(*layers, norm)
 
@@ -132,6 +126,20 @@ def siglip(model: nn.Module) -> nn.Module:
     return VisionEncoder(start.patch_embedding, None, start.position_embedding.weight, layers, model.post_layernorm)
 
 
+def internvit(model: nn.Module) -> nn.Module:
+    paths = [f"attention.{part}" for part in ("q_proj", "k_proj", "v_proj", "projection_layer")]
+    paths += ["mlp.fc1", "mlp.fc2", "layernorm_before", "layernorm_after"]
+    layers = []
+    for source in model.encoder.layer:
+        layers.append(layer := Layer(source, paths, model))
+        for branch, scale in ((layer.output, source.lambda_1), (layer.down, source.lambda_2)):
+            branch.weight *= scale[:, None]
+            branch.bias *= scale
+    start = model.embeddings
+    patches = start.patch_embeddings.projection
+    return VisionEncoder(patches, start.cls_token, start.position_embeddings, layers, model.layernorm)
+
+
 def bert(model: nn.Module) -> nn.Module:
     paths = [f"attention.self.{part}" for part in ("query", "key", "value")]
     paths += ["attention.output.dense", "intermediate.dense", "output.dense"]
@@ -148,7 +156,7 @@ def resnet(model: nn.Module) -> nn.Module:
     return ResNet(layers)
 
 
-FAMILIES = {"vit": vit, "siglip": siglip, "bert": bert, "resnet": resnet}
+FAMILIES = {"vit": vit, "siglip": siglip, "internvit": internvit, "qwen": QwenEncoder, "bert": bert, "resnet": resnet}
 
 
 def lean(family: str, model: nn.Module, dtype: torch.dtype, gelu_in_epilogue: bool = False) -> nn.Module:

@@ -11,7 +11,7 @@ import timing
 from accuracy import compare
 from results import Entry, Result
 from worker import Worker, WorkerError
-from workloads import Precision, Workload
+from workloads import PackedModel, Precision, Workload
 
 # Lower than what Tenon must reach, because PyTorch keeps the residual stream in 16 bits too.
 PEER_COSINE = 0.99
@@ -35,6 +35,16 @@ class Settings:
     @property
     def device_flags(self) -> list[str]:
         return ["--device", self.device, *([f"--cpuThreads={self.threads}"] if self.device == "cpu" else [])]
+
+    @property
+    def engine_flags(self) -> list[str]:
+        """For building an engine."""
+        return [
+            "--device",
+            self.device,
+            *self.build_flags,
+            *(flag for flag in self.precision.flags if flag not in self.build_flags),
+        ]
 
 
 @contextlib.contextmanager
@@ -61,8 +71,7 @@ class Trial:
 
     def check_tenon(self) -> None:
         settings, result = self.settings, self.result
-        flags = ["--device", settings.device, f"--optShapes={tenon_cli.shapes_of(self.inputs)}", *settings.build_flags]
-        flags += [flag for flag in settings.precision.flags if flag not in flags]
+        flags = [f"--optShapes={tenon_cli.shapes_of(self.inputs)}", *settings.engine_flags]
         with _noting_failure(result):
             start = time.perf_counter()
             tenon_cli.build(self.model, self.engine, *flags, timeout=settings.timeout)
@@ -114,7 +123,7 @@ class Benchmark:
         self.preparations: dict[str, Worker] = {}
         self.gpu_peers: dict[str, list[Worker]] = {}
 
-    def _start(self, target: str, *arguments: object) -> Worker:
+    def start(self, target: str, *arguments: object) -> Worker:
         worker = Worker(target, *arguments, timeout=self.settings.timeout * SET_UP_TIMEOUTS)
         self.cleanup.callback(worker.stop)
         return worker
@@ -123,32 +132,39 @@ class Benchmark:
         return workload.model.weighted(self.settings.work).exists() and workload.reference(self.settings.work).exists()
 
     def _start_gpu_peers(self, workload: Workload) -> list[Worker]:
-        # Compiling takes one core, so each compiled variant gets a process. ResNet has no GELU.
-        groups = [["eager", "compile"]] + ([] if workload.model.lean == "resnet" else [["compile+epilogue"]])
+        # Compiling takes one core, so each compiled variant gets a process. Some models' layers have no GELU.
+        groups = [["eager", "compile"]] + ([] if workload.model.lean in ("resnet", "qwen") else [["compile+epilogue"]])
         settings = self.settings
-        return [self._start("gpu_peers.Peers", workload, settings.precision, group, settings.work) for group in groups]
+        return [self.start("gpu_peers.Peers", workload, settings.precision, group, settings.work) for group in groups]
 
-    def set_up(self, workloads: Sequence[Workload]) -> None:
+    def start_preparing(self, workloads: Sequence[Workload]) -> None:
         settings = self.settings
         settings.work.mkdir(parents=True, exist_ok=True)
         missing = [workload for workload in workloads if not self._is_prepared(workload)]
         for name in dict.fromkeys(workload.model.name for workload in missing):
             group = [workload for workload in missing if workload.model.name == name]
             arguments = (group, settings.graphs, settings.work, settings.device)
-            self.preparations[name] = self._start("prepare.prepare", *arguments)
-        if settings.peers and settings.device == "cuda":
-            self.gpu_peers = {each.name: self._start_gpu_peers(each) for each in workloads if each.model.lean}
+            self.preparations[name] = self.start("prepare.prepare", *arguments)
+
+    def finish_preparing(self) -> None:
         for worker in self.preparations.values():
             worker.settle()
             worker.stop()
+
+    def set_up(self, workloads: Sequence[Workload]) -> None:
+        self.start_preparing(workloads)
+        if self.settings.peers and self.settings.device == "cuda":
+            self.gpu_peers = {each.name: self._start_gpu_peers(each) for each in workloads if each.model.lean}
+        self.finish_preparing()
         for workers in self.gpu_peers.values():
             for worker in workers:
                 worker.settle()
 
     def _peers(self, workload: Workload) -> list[Worker]:
         settings = self.settings
-        if settings.peers and settings.device == "cpu":
-            return [self._start("cpu_peers.Peers", workload, settings.precision, settings.threads, settings.work)]
+        # The CPU peers lack the node for attention within segments.
+        if settings.peers and settings.device == "cpu" and not isinstance(workload.model, PackedModel):
+            return [self.start("cpu_peers.Peers", workload, settings.precision, settings.threads, settings.work)]
         return self.gpu_peers.get(workload.name, [])
 
     def measure(self, workload: Workload) -> Result:

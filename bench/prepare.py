@@ -8,8 +8,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import weights
-from onnx_export import Positional
-from seeding import seeded, seeded_inputs
+from subjects import subject_of
 from workloads import Workload
 
 
@@ -17,17 +16,17 @@ def prepare(workloads: Sequence[Workload], graphs: Path, work: Path, device: str
     """The workloads share one model. Files that are already there are kept."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     model = workloads[0].model
-    module = seeded(model.construct, device)
+    subject = subject_of(model, device)
     if not model.weighted(work).exists():
-        weights.fill(model.graph(graphs), module, model.weighted(work))
+        weights.fill(model.graph(graphs), subject.module, model.weighted(work))
     for workload in workloads:
         path = workload.reference(work)
         if path.exists():
             continue
-        tensors = seeded_inputs(model.signature, workload.shape, device)
+        tensors = subject.inputs(workload.shape)
         # The fused attention kernels use tensor cores even for FP32.
         with sdpa_kernel(SDPBackend.MATH):
-            outputs = Positional(module, model.signature).predict(tensors)
+            outputs = subject.expected(workload.shape)
         tensors.update(zip(model.signature.outputs, outputs, strict=True))
         partial = path.with_suffix(".partial.npz")
         np.savez(partial, **{name: tensor.cpu().numpy() for name, tensor in tensors.items()})

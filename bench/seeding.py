@@ -40,6 +40,12 @@ def _packed_qkv(noise: torch.Tensor) -> torch.Tensor:
     return _matrix(1)(noise)
 
 
+def _matrix_with_outliers(noise: torch.Tensor) -> torch.Tensor:
+    """For a model without a position table, whose outliers have to come from its first layer."""
+    noise[list(OUTLIER_CHANNELS)] *= 0.5 * math.sqrt(len(noise))
+    return _matrix(1)(noise)
+
+
 def _rope_frequencies(noise: torch.Tensor) -> torch.Tensor:
     return ROPE_THETA ** (-torch.arange(len(noise), device=noise.device) / len(noise))
 
@@ -54,6 +60,7 @@ RULES: list[tuple[str, Shaper]] = [
     (r"position_embedding|pos_embed", _with_outliers),
     (r"(cls_token|mask_token|class_embedding|probe|extensor|(word|token_type)_embeddings\.weight)$", _near(0, 1)),
     (r"(q_proj|k_proj|query|key)\.weight$", _matrix(SCORE_GAIN)),
+    (r"patch_embed\.proj\.weight$", _matrix_with_outliers),
     (r"qkv\.weight$", _packed_qkv),
     (r"(o_proj|out_proj|attn\.proj|projection_layer|down_proj|fc2|output\.dense)\.weight$", _matrix(BRANCH_GAIN)),
     (r"(convolution|features.*\.0)\.weight$", _matrix(math.sqrt(2))),

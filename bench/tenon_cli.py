@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -50,6 +51,8 @@ class Embedding:
     further: Arrays
     images: list[dict[str, Any]]
     seconds: float
+    # With starting the program and loading the engine.
+    process_seconds: float
 
 
 def gpu_present() -> bool:
@@ -77,8 +80,12 @@ def call(*arguments: str | Path, timeout: float) -> subprocess.CompletedProcess[
     return result
 
 
+def format_shapes(shapes: Mapping[str, Sequence[int]]) -> str:
+    return ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in shapes.items())
+
+
 def shapes_of(inputs: Arrays) -> str:
-    return ",".join(f"{name}:{'x'.join(map(str, array.shape))}" for name, array in inputs.items())
+    return format_shapes({name: array.shape for name, array in inputs.items()})
 
 
 def _save(inputs: Arrays, folder: str) -> list[str]:
@@ -118,8 +125,9 @@ def visual_build(folder: Path, engine: Path, limits: Limits, *flags: str, timeou
 
 def embed(engine: Path, images: Sequence[Path], *flags: str, timeout: float = TIMEOUT_SECONDS) -> Embedding:
     with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "out.npy"
+        output, start = Path(folder) / "out.npy", time.perf_counter()
         result = call("embed", "--engineDir", engine, *images, "-o", output, "--json", *flags, timeout=timeout)
+        process_seconds = time.perf_counter() - start
         further = {path.stem.removeprefix("out."): np.load(path) for path in Path(folder).glob("out.*.npy")}
         report = json.loads(result.stdout)
-        return Embedding(np.load(output), further, report["images"], report["seconds"])
+        return Embedding(np.load(output), further, report["images"], report["seconds"], process_seconds)

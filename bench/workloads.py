@@ -29,7 +29,7 @@ class Model:
     def construct(self) -> Any:
         module, _, name = self.constructor.rpartition(".")
         constructor = getattr(importlib.import_module(module), name)
-        if module == "transformers":
+        if module.startswith("transformers"):
             return constructor(constructor.config_class(**self.config), **self.arguments)
         return constructor(**self.arguments)
 
@@ -40,23 +40,30 @@ class Model:
         return work / self.name / "model.onnx"
 
 
+class PackedModel(Model):
+    """Qwen2.5-VL, which takes the patches of all images as one sequence. An item's shape is its grid of patches."""
+
+
 @dataclass(frozen=True)
 class Workload:
     model: Model
     batch: int
     devices: tuple[str, ...]
+    # Where these are empty, the batch size and the model's item shape stand in.
+    label: str = ""
+    item_shape: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"{self.model.name}_b{self.batch}"
+        return f"{self.model.name}_{self.label or f'b{self.batch}'}"
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.batch, *self.model.item_shape)
+        return (self.batch, *(self.item_shape or self.model.item_shape))
 
     def reference(self, work: Path) -> Path:
         """The file of inputs and expected outputs, by name."""
-        return work / self.model.name / f"batch_{self.batch}.npz"
+        return work / self.model.name / f"{self.name}.npz"
 
     def load_reference(self, work: Path) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
         signature = self.model.signature
@@ -92,6 +99,8 @@ SO400M = {
     "patch_size": 14,
     "vision_use_head": False,
 }
+QWEN_INPUTS = "input rotary_pos_emb cu_seqlens max_seqlen_carrier cu_window_seqlens window_index reverse_window_index"
+QWEN_3B = {"hidden_size": 1280, "intermediate_size": 3420, "out_hidden_size": 2048}
 
 VIT = Model("vit_b16", "transformers.ViTModel", ENCODER, IMAGE, "vit", arguments=NO_POOLER)
 BERT = Model("bert_base", "transformers.BertModel", TEXT_ENCODER, (128,), "bert", arguments=NO_POOLER)
@@ -99,6 +108,17 @@ RESNET = Model(
     "resnet50", "transformers.ResNetForImageClassification", CLASSIFIER, IMAGE, "resnet", {"num_labels": 1000}
 )
 SIGLIP = Model("siglip_so400m", "transformers.SiglipVisionModel", ENCODER, (3, 384, 384), "siglip", SO400M)
+INTERNVIT = Model(
+    "internvit_300m", "transformers.InternVLVisionModel", ENCODER, (3, 448, 448), "internvit", {"attention_bias": True}
+)
+QWEN = PackedModel(
+    "qwen25vl",
+    "transformers.models.qwen2_5_vl.modeling_qwen2_5_vl.Qwen2_5_VisionTransformerPretrainedModel",
+    Signature(QWEN_INPUTS.split(), ["output"], {}),
+    (32, 32),
+    "qwen",
+    QWEN_3B,
+)
 DINOV2 = Model("dinov2_small", "transformers.Dinov2Model", ENCODER, IMAGE, config=SMALL)
 MOBILENET = Model("mobilenet_v3", "torchvision.models.mobilenet_v3_large", Signature(["x"], ["logits"], BATCH), IMAGE)
 
@@ -110,6 +130,9 @@ WORKLOADS = {
         Workload(BERT, 1, ("cuda", "cpu")),
         Workload(RESNET, 1, ("cuda", "cpu")),
         Workload(SIGLIP, 1, ("cuda",)),
+        Workload(INTERNVIT, 1, ("cuda",)),
+        Workload(QWEN, 1, ("cuda",), "256"),
+        Workload(QWEN, 2, ("cuda",), "2x512", (32, 64)),
         Workload(VIT, 32, ("cuda",)),
         Workload(SIGLIP, 8, ("cuda",)),
         Workload(RESNET, 32, ("cuda",)),

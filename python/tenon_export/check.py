@@ -15,7 +15,7 @@ from .errors import ExportError
 TOLERANCE = 2e-3
 
 
-def _run(path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+def run_in_onnxruntime(path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = torch.get_num_threads()
@@ -33,7 +33,7 @@ def _run(path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
 def check(path: Path, encoder: Encoder) -> float:
     """Returns the largest relative error of any output."""
     probe = encoder.probe(second=True)
-    outputs = _run(path, {name: tensor.numpy() for name, tensor in probe.inputs.items()})
+    outputs = run_in_onnxruntime(path, {name: tensor.numpy() for name, tensor in probe.inputs.items()})
     with torch.no_grad():
         references = [tensor.numpy() for tensor in probe.expected()]
     errors = []

@@ -3,10 +3,11 @@
 import os
 import subprocess
 
-import harness
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
+
+import harness
 
 WIDTH, LAYERS = 4096, 34
 WEIGHT_BYTES = WIDTH * WIDTH * 4

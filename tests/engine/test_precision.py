@@ -1,10 +1,11 @@
 """Reduced precision is safe with no more than its flag, and models that come in 16 bits run."""
 
-import harness
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+
+import harness
 
 WIDTH, HEADS, DEPTH, HIDDEN, LAYERS = 128, 2, 64, 256, 3
 LARGEST_FLOAT16 = 65504
