@@ -6,6 +6,8 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import tenon_cli
 import timing
 from accuracy import compare
@@ -14,12 +16,18 @@ from tenon_cli import Limits
 from workloads import Workload
 
 ENGINE_FILE = "visual.engine"
-PATCHES_PER_TOKEN = 4
+CARRIER = "max_seqlen_carrier"
+
+
+def _reference(workload: Workload, settings: Settings) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    """The carrier has one element, as the runner gives it."""
+    inputs, expected = workload.load_reference(settings.work)
+    return inputs | {CARRIER: inputs[CARRIER][:1]}, expected
 
 
 def compare_with_one_size(wide: Path, workload: Workload, settings: Settings) -> dict[str, Any]:
     """Builds an engine for the workload's size alone, and times the two in turn on that workload."""
-    inputs, expected = workload.load_reference(settings.work)
+    inputs, expected = _reference(workload, settings)
     tokens, folder = len(expected[0]), workload.model.weighted(settings.work).parent
     narrow = wide.with_name("one_size")
     tenon_cli.visual_build(
@@ -46,13 +54,13 @@ def compare_with_one_size(wide: Path, workload: Workload, settings: Settings) ->
 
 def working_memory(wide: Path, limits: Limits, workload: Workload, settings: Settings) -> dict[int, int]:
     """Bytes by tokens, for requests that grow fourfold from the workload's, with the largest images allowed."""
-    inputs, expected = workload.load_reference(settings.work)
+    inputs, expected = _reference(workload, settings)
     memory, tokens = {}, len(expected[0])
     while tokens <= limits.most:
         factor = tokens // len(expected[0])
         lengths = {name: len(array) * factor for name, array in inputs.items()} | {
             "cu_seqlens": math.ceil(tokens / limits.per_image) + 1,
-            "max_seqlen_carrier": min(tokens, limits.per_image) * PATCHES_PER_TOKEN,
+            CARRIER: 1,
             "cu_window_seqlens": (len(inputs["cu_window_seqlens"]) - 1) * factor + 1,
         }
         shapes = tenon_cli.format_shapes({name: (lengths[name], *array.shape[1:]) for name, array in inputs.items()})

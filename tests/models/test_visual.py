@@ -1,7 +1,6 @@
 """Image files through `visual-build` and `embed` give what transformers' own processor and model give."""
 
-import functools
-from dataclasses import replace
+import shutil
 
 import numpy as np
 import pytest
@@ -24,11 +23,14 @@ SEEDED = builds(EXPORTS, ["fp32", "fp16"]) + builds(EDGE_LLM, ["as_exported"])
 
 
 @pytest.fixture
-def embedder(case, precision, device, tmp_path):
-    """Builds an engine for the given limits, and returns a function from image files to each one's results."""
+def embed(case, precision, device, tmp_path):
+    """Builds the case's engine, and gives a function from image files to each one's results."""
     ensure(case)
+    engine = tenon_cli.visual_build(
+        case.folder, tmp_path / "engine", case.limits, *PRECISIONS[precision][0], "--device", device
+    )
 
-    def embed(engine, paths):
+    def results(paths):
         result = tenon_cli.embed(engine, paths, "--device", device)
         assert [image["path"] for image in result.images] == list(map(str, paths))
         ends = np.cumsum([image["tokens"] for image in result.images])
@@ -44,16 +46,9 @@ def embedder(case, precision, device, tmp_path):
                 image[name] = part.reshape(-1, part.shape[-1])
         return images
 
-    def build(limits):
-        flags = (*PRECISIONS[precision][0], "--device", device)
-        return functools.partial(
-            embed, tenon_cli.visual_build(case.folder, tmp_path / str(limits.most), limits, *flags)
-        )
-
-    yield build
+    yield results
     # pytest keeps the folders of its last runs, and an engine holds all the weights.
-    for engine in tmp_path.rglob("*.engine"):
-        engine.unlink()
+    shutil.rmtree(engine)
 
 
 def assert_matches_transformers(images, case, precision):
@@ -78,28 +73,18 @@ def assert_same(images, others, precision):
 
 
 @pytest.mark.parametrize(("case", "precision"), SEEDED)
-def test_every_token_matches_transformers_alone_and_in_any_batch(case, precision, embedder):
-    embed, paths = embedder(case.limits), case.image_paths
+def test_every_token_matches_transformers_alone_in_a_batch_and_in_a_split_request(case, precision, embed):
+    paths = case.image_paths
     together = embed(paths)
     assert_matches_transformers(together, case, precision)
     assert_same(embed(paths[:1]), together[:1], precision)
-    # Each image in other places, and beside other neighbours.
-    order = [index % len(paths) for index in (2, 1, 1, 0, 2, 2, 0, 1)]
+
+    # More tokens than one run takes, with each image in other places and beside other neighbours.
+    order = [index % len(paths) for index in (2, 1, 1, 0, 2)]
+    order *= case.limits.most // sum(len(together[index]["embedding"]) for index in order) + 2
     assert_same(embed([paths[index] for index in order]), [together[index] for index in order], precision)
 
 
-@pytest.mark.parametrize(("case", "precision"), builds(EXPORTS, ["fp32"]))
-def test_a_request_past_the_engines_limit_is_split_between_images(case, precision, embedder):
-    limits = replace(case.limits, most=case.limits.per_image)
-    with np.load(case.folder / "expected.npz") as expected:
-        tokens = sum(len(expected[f"{path.stem}/{expected['outputs'][0]}"]) for path in case.image_paths[:3])
-    repeats = limits.most // tokens + 1
-    count = len(case.images)
-    images = embedder(limits)(case.image_paths + case.image_paths[:3] * repeats)
-    assert_matches_transformers(images[:count], case, precision)
-    assert_same(images[count:], images[:3] * repeats, precision)
-
-
 @pytest.mark.parametrize(("case", "precision"), builds(PRETRAINED, ["fp32", "fp16"]))
-def test_every_token_of_a_pretrained_model_matches_transformers(case, precision, embedder):
-    assert_matches_transformers(embedder(case.limits)(case.image_paths), case, precision)
+def test_every_token_of_a_pretrained_model_matches_transformers(case, precision, embed):
+    assert_matches_transformers(embed(case.image_paths), case, precision)

@@ -21,10 +21,10 @@ IMAGES = ("portrait.jpg", "landscape.png", "tiny.png", "huge.jpg")
 # Fills its tiles, so that Phi-4-MM pads nothing.
 TWO_TILES = "two_tiles.jpg"
 
-# Each lets `tiny` be enlarged and `huge` reduced, and holds all the images in one run.
+# Each holds all the images in one run.
 QWEN_LIMITS = Limits(8, 2048, 400)
 TILE_LIMITS = Limits(256, 8192, 1792)
-SMALL_LIMITS = Limits(4, 4096, 1024)
+SMALL_LIMITS = Limits(4, 1280, 512)
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ EXPORTS = [
     *(Case(name, QWEN_LIMITS, name) for name in ("qwen2_5_vl", "qwen2_vl", "qwen3_vl", "qwen2_5_vl_overflow")),
     *(Case(name, TILE_LIMITS, name) for name in ("internvl", "phi4mm")),
     *(Case(name, SMALL_LIMITS, name) for name in ("clip", "siglip", "dinov2", "vit", "llava", "gemma3", "smolvlm")),
+    Case("smolvlm_masked", SMALL_LIMITS, "smolvlm"),
 ]
 EDGE_LLM = [
     *(Case(f"qwen2_5_vl_fp16_{kind}", QWEN_LIMITS, "qwen2_5_vl_overflow", kind) for kind in ("a", "b_trt", "b", "c")),

@@ -15,6 +15,7 @@ from visual_cases import TWO_TILES
 from visual_checkpoints import write_checkpoint
 from visual_edge_llm import write_edge_llm_folder
 from visual_reference import reference
+from visual_smolvlm import write_masked_folder
 
 
 def write_images(folder):
@@ -55,6 +56,8 @@ def write_case(case):
             model, processor = write_checkpoint(case.checkpoint, checkpoint)
             if case.generation:
                 write_edge_llm_folder(checkpoint, case.generation, case.folder)
+            elif case.name == "smolvlm_masked":
+                write_masked_folder(checkpoint, case.folder)
             else:
                 export(Path(checkpoint), case.folder)
     write_expected(case, model.base_model, processor)
