@@ -1,6 +1,7 @@
 // Places the casts around heavy operations.
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -32,6 +33,8 @@ struct Lineage {
   /// Whether it sums the results of layers with no norm since. Nothing in training keeps such a residual stream within
   /// FP16's range.
   bool isStream = false;
+  /// For the input of a branch, the value outside all branches that it stands for.
+  Value argument = nullptr;
 };
 
 bool boundsItsResult(Value node) {
@@ -40,15 +43,34 @@ bool boundsItsResult(Value node) {
          std::ranges::any_of(bounded, [&](ScalarOp op) { return node->isMap(op); });
 }
 
-std::vector<Lineage> traceLineages(const ir::Graph& graph) {
-  std::vector<Lineage> lineages(graph.nodes.size());
+using Lineages = std::unordered_map<Value, Lineage>;
+
+/// The values that a node's result is made from. Those of a Result lie in the branches.
+std::vector<Value> sourcesOf(Value node) {
+  const auto* result = node->as<ir::Result>();
+  if (result == nullptr) return node->inputs;
+  const ir::If& branches = *node->inputs[0]->as<ir::If>();
+  return {branches.whenTrue->outputs[result->index], branches.whenFalse->outputs[result->index]};
+}
+
+/// `arguments` are the values that a branch's inputs stand for.
+void traceLineages(const ir::Graph& graph, const std::vector<Value>& arguments, Lineages& lineages) {
   for (const auto& node : graph.nodes) {
-    Lineage& lineage = lineages[node->id];
+    Lineage& lineage = lineages[node.get()];
+    if (const auto* input = node->as<ir::Input>(); input != nullptr && !arguments.empty()) {
+      lineage = lineages[arguments[input->index]];
+      lineage.argument = lineage.argument != nullptr ? lineage.argument : arguments[input->index];
+      continue;
+    }
+    if (const auto* branches = node->as<ir::If>()) {
+      traceLineages(*branches->whenTrue, node->inputs, lineages);
+      traceLineages(*branches->whenFalse, node->inputs, lineages);
+    }
     // Pixels may come as 8-bit integers, and what a Gather picks from a table is data too.
-    lineage.holdsData = node->is<ir::Gather, ir::Result>() ||
-                        (node->is<ir::Input>() && (isFloat(node->type) || sizeOf(node->type) == 1));
-    for (Value input : node->inputs) {
-      const Lineage& from = lineages[input->id];
+    lineage.holdsData =
+        node->is<ir::Gather>() || (node->is<ir::Input>() && (isFloat(node->type) || sizeOf(node->type) == 1));
+    for (Value input : sourcesOf(node.get())) {
+      const Lineage& from = lineages[input];
       lineage.holdsData |= from.holdsData;
       if (boundsItsResult(node.get())) continue;
       lineage.isStream |= from.isStream;
@@ -57,12 +79,11 @@ std::vector<Lineage> traceLineages(const ir::Graph& graph) {
     }
     if (node->isHeavy()) lineage.product = node->is<ir::MatMul>() ? node.get() : nullptr;
     if (node->isMap(ScalarOp::Add)) {
-      const Lineage& a = lineages[node->inputs[0]->id];
-      const Lineage& b = lineages[node->inputs[1]->id];
+      const Lineage& a = lineages[node->inputs[0]];
+      const Lineage& b = lineages[node->inputs[1]];
       lineage.isStream |= a.holdsData && b.holdsData && a.product != b.product;
     }
   }
-  return lineages;
 }
 
 bool constantSurvives(Value value, DataType narrow, const ir::ConstantEvaluator& evaluate) {
@@ -72,6 +93,28 @@ bool constantSurvives(Value value, DataType narrow, const ir::ConstantEvaluator&
   if (!value->is<ir::View, ir::Concat>() && skipCasts(value) == value)
     return survivesNarrowing(evaluate(value).converted(DataType::Float32), narrow);
   return std::ranges::all_of(value->inputs, [&](Value input) { return constantSurvives(input, narrow, evaluate); });
+}
+
+/// Has each heavy operation that is `chosen` read `narrow`.
+ir::Graph castOperands(const ir::Graph& graph, DataType narrow, const std::function<bool(Value)>& chosen) {
+  std::vector<bool> narrowed(graph.nodes.size());
+  std::vector<bool> storedNarrow(graph.nodes.size());
+  for (const auto& node : graph.nodes) {
+    narrowed[node->id] = node->isHeavy() && chosen(node.get());
+    if (!narrowed[node->id] || !node->is<ir::Conv>()) continue;
+    // A convolution relies on its input's range anyway, so a skip connection may share the narrow copy. One that
+    // reads a slice says nothing of the rest.
+    Value image = skipView(node->inputs[0]);
+    const bool isOutput = std::ranges::find(graph.outputs, image) != graph.outputs.end();
+    const bool readsAll = sym::product(image->shape) == sym::product(node->inputs[0]->shape);
+    if (image->is<ir::Map>() && readsAll && !isOutput) storedNarrow[image->id] = true;
+  }
+
+  Rewriter rewriter(graph, [&](const ir::Graph& branch) { return castOperands(branch, narrow, chosen); });
+  return std::move(rewriter).run([&](Value node) -> Value {
+    if (narrowed[node->id]) return withOperandsAs(rewriter, node, narrow);
+    return storedNarrow[node->id] ? rewriter.cast(rewriter.cast(rewriter.mapped(node), narrow), node->type) : nullptr;
+  });
 }
 
 }  // namespace
@@ -90,30 +133,21 @@ bool survivesNarrowing(const Tensor& weights, DataType narrow) {
 }
 
 ir::Graph narrowOperands(const ir::Graph& graph, DataType narrow, const ir::ConstantEvaluator& evaluate) {
-  const std::vector<Lineage> lineages = traceLineages(graph);
+  Lineages lineages;
+  traceLineages(graph, {}, lineages);
   // In a model that has chosen 16 bits for itself, what it left in FP32 is there for a reason.
-  const bool choosesForItself =
-      std::ranges::any_of(graph.nodes, [](const auto& node) { return node->isHeavy() && isNarrowFloat(node->type); });
+  const bool choosesForItself = std::ranges::any_of(lineages, [](const auto& entry) {
+    return entry.first->isHeavy() && isNarrowFloat(entry.first->inputs[0]->type);
+  });
   const auto isSafe = [&](Value operand) {
-    if (skipView(operand)->isConstant) return constantSurvives(skipView(operand), narrow, evaluate);
-    return narrow == DataType::BFloat16 || !lineages[operand->id].isStream;
+    Value base = skipView(operand);
+    if (Value outer = lineages[base].argument) base = skipView(outer);
+    if (base->isConstant) return constantSurvives(base, narrow, evaluate);
+    return narrow == DataType::BFloat16 || !lineages[operand].isStream;
   };
-  std::vector<bool> narrowed(graph.nodes.size());
-  std::vector<bool> storedNarrow(graph.nodes.size());
-  for (const auto& node : graph.nodes) {
-    if (choosesForItself || !node->isHeavy() || node->type != DataType::Float32 || !lineages[node->id].holdsData)
-      continue;
-    narrowed[node->id] = std::ranges::all_of(std::span(node->inputs).first(operandCount(node.get())), isSafe);
-    // A convolution relies on its input's range anyway, so a skip connection may share the narrow copy.
-    Value image = skipView(node->inputs[0]);
-    const bool isOutput = std::ranges::find(graph.outputs, image) != graph.outputs.end();
-    if (narrowed[node->id] && node->is<ir::Conv>() && image->is<ir::Map>() && !isOutput) storedNarrow[image->id] = true;
-  }
-
-  Rewriter rewriter(graph, [&](const ir::Graph& branch) { return narrowOperands(branch, narrow, evaluate); });
-  return std::move(rewriter).run([&](Value node) -> Value {
-    if (narrowed[node->id]) return withOperandsAs(rewriter, node, narrow);
-    return storedNarrow[node->id] ? rewriter.cast(rewriter.cast(rewriter.mapped(node), narrow), node->type) : nullptr;
+  return castOperands(graph, narrow, [&](Value heavy) {
+    return !choosesForItself && heavy->type == DataType::Float32 && lineages[heavy].holdsData &&
+           std::ranges::all_of(std::span(heavy->inputs).first(operandCount(heavy)), isSafe);
   });
 }
 
