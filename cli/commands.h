@@ -60,6 +60,7 @@ struct EmbedCommand {
   std::vector<std::string> images;
   std::string output;
   int64_t maxPixels = defaultMaxPixels;
+  std::string resizeLike = "torchvision";
   bool json = false;
 
   void execute(const ModelOptions& options) const;

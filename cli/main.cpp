@@ -270,6 +270,9 @@ class Program {
     addFlags(command, "Options", {{"--maxPixels", "N", "Refuse a larger image (default: 178956970)", [&](Value value) {
                                      embed_.maxPixels = parseNumber<int64_t>(value, 1, INT64_C(1) << 40);
                                    }}});
+    command.add_option("--resizeLike", embed_.resizeLike, "Whose rounding to follow (default: torchvision)")
+        ->type_name("torchvision|pillow")
+        ->check(CLI::IsMember({"torchvision", "pillow"}).description(""));
     command.add_flag("--json", embed_.json, "Print JSON");
     addRuntimeFlags(command, options_);
   }

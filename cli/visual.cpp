@@ -65,7 +65,8 @@ void EmbedCommand::execute(const ModelOptions& options) const {
   }
   // Fails now, and not after all the images, if the result can't be written.
   static_cast<void>(AtomicFile(output));
-  VisualRunner runner(engineFolder, {options.runtime, maxPixels});
+  VisualRunner runner(engineFolder, {options.runtime, maxPixels,
+                                     resizeLike == "pillow" ? ResizeLike::Pillow : ResizeLike::Torchvision});
 
   std::vector<ImageSource> sources;
   for (const std::string& image : images) sources.emplace_back(std::filesystem::path(image));

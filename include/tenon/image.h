@@ -19,6 +19,13 @@ struct ImageSize {
 /// The size past which Pillow, too, refuses an image.
 inline constexpr int64_t defaultMaxPixels = 178'956'970;
 
+/// The library whose resizing to reproduce. They round weights differently, and so differ by a level or two of 255.
+enum class ResizeLike {
+  /// What transformers' processors use by default.
+  Torchvision,
+  Pillow,
+};
+
 /// Rows of red, green and blue bytes.
 struct Image {
   /// Decodes a JPEG, PNG or WebP file, told apart by their content, and turns it upright. Alpha is dropped.

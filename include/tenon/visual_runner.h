@@ -45,6 +45,7 @@ struct VisualRunnerOptions {
   RuntimeOptions runtime = {};
   /// A larger image is refused before it is decoded.
   int64_t maxPixels = defaultMaxPixels;
+  ResizeLike resizeLike = ResizeLike::Torchvision;
 };
 
 /// One thread at a time may use it.

@@ -51,8 +51,8 @@ using InputBuffers = std::map<std::string, InputBuffer, std::less<>>;
 /// The memory that one thread reuses from image to image.
 struct Workspace {
   Resizer resizer;
-  Bitmap first;
-  Bitmap second;
+  Bitmap first = {};
+  Bitmap second = {};
 };
 
 /// Consecutive rows of an image's embedding: from its own part of the engine's output, or from the separators.

@@ -16,8 +16,7 @@ uint8_t greyOf(Pixel pixel) { return (19595 * pixel[0] + 38470 * pixel[1] + 7471
 }  // namespace
 
 Filter filterOf(const Settings& processor, Filter fallback) {
-  return static_cast<Filter>(
-      processor.integer("resample", static_cast<int64_t>(fallback), 0, static_cast<int64_t>(Filter::Hamming)));
+  return static_cast<Filter>(processor.integer("resample", static_cast<int64_t>(fallback), 1, 3));
 }
 
 Normalizer::Normalizer(const Settings& processor, const Statistics& fallback, DataType type, int64_t channels)

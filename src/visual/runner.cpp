@@ -88,6 +88,7 @@ class VisualRunner::State {
       : engine(Engine::load(fileIn(model.folder, engineFile), options.runtime)),
         family_(familyOf(model, engine)),
         maxPixels_(options.maxPixels),
+        resizeLike_(options.resizeLike),
         pool_(options.runtime.cpuThreads),
         context_(engine.createContext()),
         computing_(engine.device()),
@@ -180,7 +181,8 @@ class VisualRunner::State {
   Slot& slotOf(size_t batch) { return slots_[batch % slots_.size()]; }
 
   void stream(const Request& request, const std::vector<Result>& results) {
-    std::vector<Workspace> workspaces(pool_.size());
+    std::vector<Workspace> workspaces;
+    for (int worker = 0; worker < pool_.size(); ++worker) workspaces.push_back({Resizer(resizeLike_)});
     std::vector<Bitmap> bitmaps(pool_.size());
     std::vector<size_t> taskCounts;
     for (const Batch& batch : request.batches) taskCounts.push_back(batch.extent.images + 1);
@@ -284,6 +286,7 @@ class VisualRunner::State {
 
   std::unique_ptr<Family> family_;
   int64_t maxPixels_;
+  ResizeLike resizeLike_;
   ThreadPool pool_;
   Context context_;
   Stream computing_;

@@ -26,17 +26,18 @@ HWY_INLINE void addProduct(const uint8_t* from, hn::Vec<Sums> weight, hn::Vec<Su
   sum = hn::Add(sum, hn::Mul(hn::PromoteTo(Sums(), hn::LoadU(Bytes(), from)), weight));
 }
 
-HWY_INLINE void store(hn::Vec<Sums> sum, uint8_t* to) {
-  hn::StoreU(hn::DemoteTo(Bytes(), hn::ShiftRight<weightBits>(sum)), Bytes(), to);
+HWY_INLINE void store(hn::Vec<Sums> sum, int fractionBits, uint8_t* to) {
+  hn::StoreU(hn::DemoteTo(Bytes(), hn::ShiftRightSame(sum, fractionBits)), Bytes(), to);
 }
 
-void blendBytes(const uint8_t* rows, int64_t bytes, std::span<const int32_t> weights, uint8_t* to) {
+void blendBytes(const uint8_t* rows, int64_t bytes, const Weights& weights, uint8_t* to) {
+  const auto [values, fractionBits] = weights;
   for (int64_t x = 0; x < bytes; x += 4 * lanes) {
-    auto first = hn::Set(Sums(), 1 << (weightBits - 1));
+    auto first = hn::Set(Sums(), 1 << (fractionBits - 1));
     auto second = first;
     auto third = first;
     auto fourth = first;
-    for (int64_t at = x; const int32_t scalar : weights) {
+    for (int64_t at = x; const int32_t scalar : values) {
       const auto weight = hn::Set(Sums(), scalar);
       addProduct(rows + at, weight, first);
       addProduct(rows + at + lanes, weight, second);
@@ -44,10 +45,10 @@ void blendBytes(const uint8_t* rows, int64_t bytes, std::span<const int32_t> wei
       addProduct(rows + at + 3 * lanes, weight, fourth);
       at += bytes;
     }
-    store(first, to + x);
-    store(second, to + x + lanes);
-    store(third, to + x + 2 * lanes);
-    store(fourth, to + x + 3 * lanes);
+    store(first, fractionBits, to + x);
+    store(second, fractionBits, to + x + lanes);
+    store(third, fractionBits, to + x + 2 * lanes);
+    store(fourth, fractionBits, to + x + 3 * lanes);
   }
 }
 
@@ -60,7 +61,7 @@ namespace tenon::visual {
 
 HWY_EXPORT(blendBytes);
 
-void blendRows(const Pixel* rows, int64_t width, std::span<const int32_t> weights, Pixel* to) {
+void blendRows(const Pixel* rows, int64_t width, const Weights& weights, Pixel* to) {
   const auto* from = reinterpret_cast<const uint8_t*>(rows);
   HWY_DYNAMIC_DISPATCH(blendBytes)(from, width * int64_t{sizeof(Pixel)}, weights, reinterpret_cast<uint8_t*>(to));
 }
