@@ -27,7 +27,9 @@ packages:
 
 demo: packages all
 	cmake --build $(BUILD) --target digits_demo
-	$(BUILD)/bin/digits_demo examples/digits
+	$(BUILD)/bin/tenon visual-build --onnxDir examples/digits --engineDir $(BUILD)/digits
+	$(BUILD)/bin/tenon embed --engineDir $(BUILD)/digits examples/digits/images/*.png -o $(BUILD)/digits/logits.npy
+	$(BUILD)/bin/digits_demo $(BUILD)/digits/logits.npy examples/digits/images/*.png
 
 test: packages configure $(call requirements,tests)
 	cmake --build $(BUILD)

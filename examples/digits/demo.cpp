@@ -1,99 +1,72 @@
-// Builds an engine from a small vision transformer, and has it read handwritten digits.
-#include <tenon/tenon.h>
+// Draws handwritten digits above the answers that `tenon embed` got for them from a small vision transformer.
+#include <tenon/error.h>
+#include <tenon/image.h>
+#include <tenon/tensor.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <fstream>
-#include <sstream>
 
 namespace {
 
 constexpr int side = 8;
-constexpr int area = side * side;
 constexpr int classes = 10;
 
-struct Samples {
-  std::vector<int> labels;
-  /// From 0 to 1, image after image.
-  std::vector<float> pixels;
-};
-
-/// Each line has a label, and then 64 pixels from 0 to 16.
-Samples readSamples(const std::filesystem::path& path) {
-  Samples samples;
-  std::ifstream file(path);
-  for (std::string line; std::getline(file >> std::ws, line);) {
-    std::istringstream numbers(line);
-    numbers >> samples.labels.emplace_back();
-    for (int pixel = 0; numbers >> pixel && pixel >= 0 && pixel <= 16;) {
-      samples.pixels.push_back(static_cast<float>(pixel) / 16);
-    }
-    if (samples.pixels.size() != samples.labels.size() * area) {
-      throw tenon::Error("sample " + std::to_string(samples.labels.size()) + " of " + path.string() +
-                         " must be a label and 64 pixels from 0 to 16, with spaces between them");
-    }
-  }
-  if (samples.labels.empty()) throw tenon::Error("cannot read any sample from " + path.string());
-  return samples;
-}
-
-struct Answer {
-  int digit;
+struct Sample {
+  tenon::Image image;
+  int answer;
   float confidence;
+  /// Whether the file is named after the answer.
+  bool isRight;
 };
 
-Answer answerOf(std::span<const float> logits) {
+Sample sampleOf(const std::filesystem::path& path, std::span<const float> logits) {
   const auto best = std::ranges::max_element(logits);
+  const auto answer = static_cast<int>(best - logits.begin());
   float sum = 0;
   for (const float logit : logits) sum += std::exp(logit - *best);
-  return {static_cast<int>(best - logits.begin()), 1 / sum};
+  return {tenon::Image::load(path), answer, 1 / sum, path.stem() == std::to_string(answer)};
 }
 
-/// Draws the samples in [first, last) side by side, each above its answer.
-void draw(const Samples& samples, const std::vector<Answer>& answers, size_t first, size_t last) {
+void drawSideBySide(std::span<const Sample> samples) {
   constexpr std::string_view shades = " .:-=+*#@";
-  for (size_t row = 0; row < side; ++row) {
-    for (size_t sample = first; sample < last; ++sample) {
-      for (const float pixel : std::span(samples.pixels).subspan(sample * area + row * side, side)) {
-        const char shade = shades[static_cast<size_t>(pixel * (shades.size() - 1))];
+  for (int row = 0; row < side; ++row) {
+    for (const Sample& sample : samples) {
+      const tenon::Image& image = sample.image;
+      const uint8_t* pixels = image.pixels + row * image.size.height / side * image.stride;
+      for (int column = 0; column < side; ++column) {
+        const char shade = shades[pixels[3 * (column * image.size.width / side)] * shades.size() / 256];
         std::printf("%c%c", shade, shade);
       }
       std::printf("  ");
     }
     std::printf("\n");
   }
-  for (size_t sample = first; sample < last; ++sample) {
-    std::printf("  %d (%5.1f%%) %-5s", answers[sample].digit, 100 * answers[sample].confidence,
-                answers[sample].digit == samples.labels[sample] ? "" : "wrong");
+  for (const Sample& sample : samples) {
+    std::printf("  %d (%5.1f%%) %-5s", sample.answer, 100 * sample.confidence, sample.isRight ? "" : "wrong");
   }
   std::printf("\n\n");
 }
 
-void readDigits(const std::filesystem::path& folder) {
-  const Samples samples = readSamples(folder / "samples.txt");
-  const size_t count = samples.labels.size();
-  const tenon::Tensor pixels({static_cast<int64_t>(count), 1, side, side}, samples.pixels);
-
-  const auto engine = tenon::Engine::build(tenon::Network::load(folder / "digits_vit.onnx"));
-  const tenon::Tensor logits = engine.run({{"pixels", pixels}}).at("logits");
-
-  std::vector<Answer> answers;
-  size_t right = 0;
-  for (size_t sample = 0; sample < count; ++sample) {
-    answers.push_back(answerOf(logits.values<float>().subspan(sample * classes, classes)));
-    if (answers.back().digit == samples.labels[sample]) ++right;
+void show(const tenon::Tensor& logits, std::span<char*> paths) {
+  if (logits.shape() != tenon::Shape{std::ssize(paths), classes}) throw tenon::Error("each image needs ten logits");
+  std::vector<Sample> samples;
+  for (const char* path : paths) {
+    samples.push_back(sampleOf(path, logits.values<float>().subspan(samples.size() * classes, classes)));
   }
   constexpr size_t perRow = 4;
-  for (size_t first = 0; first < count; first += perRow) draw(samples, answers, first, std::min(first + perRow, count));
-  std::printf("%zu of %zu right, on %s\n", right, count, engine.device().name().c_str());
+  for (size_t first = 0; first < samples.size(); first += perRow) {
+    drawSideBySide(std::span(samples).subspan(first, std::min(perRow, samples.size() - first)));
+  }
+  std::printf("%td of %zu right\n", std::ranges::count(samples, true, &Sample::isRight), samples.size());
 }
 
 }  // namespace
 
 int main(int count, char** arguments) {
   try {
-    readDigits(count > 1 ? arguments[1] : "examples/digits");
+    if (count < 3) throw tenon::Error("usage: digits_demo LOGITS.npy IMAGE...");
+    show(tenon::Tensor::load(arguments[1]), {arguments + 2, arguments + count});
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());

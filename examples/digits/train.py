@@ -1,12 +1,13 @@
-"""Trains the demo's vision transformer, and writes digits_vit.onnx and samples.txt beside this file.
+"""Trains the demo's vision transformer, and writes model.onnx and images/*.png beside this file.
 
 The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (1998),
-from the UCI Machine Learning Repository, under CC BY 4.0. Needs torch, onnx and scikit-learn.
+from the UCI Machine Learning Repository, under CC BY 4.0. Needs torch, onnx, Pillow and scikit-learn.
 """
 
 from pathlib import Path
 
 import torch
+from PIL import Image
 from sklearn.datasets import load_digits
 from torch import nn
 from torch.nn import functional
@@ -68,9 +69,9 @@ def train(model: nn.Module, pixels: torch.Tensor, labels: torch.Tensor) -> None:
 
 
 def write_samples(images: torch.Tensor, labels: torch.Tensor) -> None:
-    """Writes the first image of each digit as a line: the label, then 64 integers from 0 to 16."""
-    rows = [[digit, *images[labels == digit][0].flatten().int().tolist()] for digit in range(CLASSES)]
-    (FOLDER / "samples.txt").write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
+    """Writes the first image of each digit. Full ink becomes 240, which preprocessor_config.json scales to 1."""
+    for digit in range(CLASSES):
+        Image.fromarray((15 * images[labels == digit][0, 0]).byte().numpy()).save(FOLDER / f"images/{digit}.png")
 
 
 def main() -> None:
@@ -90,7 +91,7 @@ def main() -> None:
     torch.onnx.export(
         model,
         (pixels[:2],),
-        str(FOLDER / "digits_vit.onnx"),
+        str(FOLDER / "model.onnx"),
         input_names=["pixels"],
         output_names=["logits"],
         dynamic_axes={"pixels": {0: "batch"}, "logits": {0: "batch"}},

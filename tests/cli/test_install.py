@@ -33,5 +33,8 @@ def test_the_examples_build_and_run_against_the_installed_package(tmp_path):
     call("examples/minimal", "relu.onnx", "x.npy", "y.npy")
     np.testing.assert_array_equal(np.load("y.npy"), np.maximum(X, 0))
 
-    right, _, total = call("examples/digits_demo", ROOT / "examples/digits").splitlines()[-1].split()[:3]
+    images = sorted(ROOT.glob("examples/digits/images/*.png"))
+    call(prefix / "bin/tenon", "visual-build", "--onnxDir", ROOT / "examples/digits", "--engineDir", "digits")
+    call(prefix / "bin/tenon", "embed", "--engineDir", "digits", *images, "-o", "logits.npy")
+    right, _, total = call("examples/digits_demo", "logits.npy", *images).splitlines()[-1].split()[:3]
     assert int(right) >= 0.9 * int(total) > 0
