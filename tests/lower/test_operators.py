@@ -253,6 +253,19 @@ def test_attention_shares_key_heads_at_any_length(causal, mask, device):
     check(parse(inputs, body, opset=23), device, *IMAGES)
 
 
+def test_trt_attention_refuses_keys_that_are_packed_unlike_the_queries(device):
+    forms = 'query_form = "packed_nhd", kv_form = "packed_nhd"'
+    model = parse(
+        "float[s, 2, 16] q, int32[ends] queries, int32[ends] keys",
+        f"y = trt.TRT_Attention <{forms}> (q, q, q, , queries, keys)",
+    )
+    q = feed_for(model, {"s": 3, "ends": 0})["q"]
+    alone = np.int32([0, 1, 2, 3])
+    harness.assert_close(harness.run(model, [{"q": q, "queries": alone, "keys": alone}], device, ["--noTF32"])[0], [q])
+    with pytest.raises(harness.TenonError, match="out of range"):
+        harness.run(model, [{"q": q, "queries": alone, "keys": np.int32([0, 2, 2, 3])}], device)
+
+
 @pytest.mark.parametrize(("domain", "scale"), [("trt", None), ("trt_edgellm", 0.5)])
 def test_the_vit_plugin_attends_within_each_segment(domain, scale, device):
     attributes = "num_heads = 2, head_size = 16" + (f", attention_scale = {scale}" if scale else "")
