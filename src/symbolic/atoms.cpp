@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "symbolic/memo.h"
 #include "symbolic/node.h"
 
 namespace tenon::sym {
@@ -78,9 +79,12 @@ Division divide(const Expr& a, const Expr& b) {
     const Division mirrored = divide(-a, -b);
     return {mirrored.quotient, -mirrored.remainder};
   }
-  const Division whole = takeMultiples(recombine(a), b);
-  const Division rest = divideRest(whole.remainder, b);
-  return {whole.quotient + rest.quotient, rest.remainder};
+  thread_local Memo<Division> memo;
+  return memo.recall(a, {&b, 1}, [&] {
+    const Division whole = takeMultiples(recombine(a), b);
+    const Division rest = divideRest(whole.remainder, b);
+    return Division{whole.quotient + rest.quotient, rest.remainder};
+  });
 }
 
 Expr extremum(Kind kind, const Expr& a, const Expr& b) {
@@ -183,25 +187,32 @@ Expr substitute(const Expr& expr, const std::function<std::optional<Expr>(const 
 
 Expr substituteIndices(const Expr& expr, std::span<const Expr> values) {
   if (expr.axes() == 0) return expr;
-  return recombine(substitute(expr, [&](const Expr& atom) -> std::optional<Expr> {
+  if (expr.kind() == Kind::Index) return recombine(values[expr.id()]);
+  const auto replace = [&](const Expr& atom) -> std::optional<Expr> {
     if (atom.axes() == 0) return atom;
     if (atom.kind() == Kind::Index) return values[atom.id()];
     return std::nullopt;
-  }));
+  };
+  thread_local Memo<Expr> memo;
+  return memo.recall(expr, values, [&] { return recombine(substitute(expr, replace)); });
 }
 
 Expr recombine(const Expr& expr) {
-  const std::vector<Expr> atoms = atomsOf(expr);
-  const auto divisions = std::ranges::count_if(atoms, isDivision);
-  for (const Expr& atom : atoms) {
-    if (divisions < 2 || atom.kind() != Kind::Mod) continue;
-    const Expr& a = atom.operands()[0];
-    const Expr& b = atom.operands()[1];
-    const Expr opened = a - b * floorDiv(a, b);
-    const Expr joined = mapAtoms(expr, [&](const Expr& other) { return other == atom ? opened : other; });
-    if (std::ranges::count_if(atomsOf(joined), isDivision) < divisions) return recombine(joined);
-  }
-  return expr;
+  if (expr.kind() != Kind::Sum || expr.constant()) return expr;
+  thread_local Memo<Expr> memo;
+  return memo.recall(expr, {}, [&] {
+    const std::vector<Expr> atoms = atomsOf(expr);
+    const auto divisions = std::ranges::count_if(atoms, isDivision);
+    for (const Expr& atom : atoms) {
+      if (divisions < 2 || atom.kind() != Kind::Mod) continue;
+      const Expr& a = atom.operands()[0];
+      const Expr& b = atom.operands()[1];
+      const Expr opened = a - b * floorDiv(a, b);
+      const Expr joined = mapAtoms(expr, [&](const Expr& other) { return other == atom ? opened : other; });
+      if (std::ranges::count_if(atomsOf(joined), isDivision) < divisions) return recombine(joined);
+    }
+    return expr;
+  });
 }
 
 }  // namespace tenon::sym

@@ -1,6 +1,7 @@
 // Numeric ranges of expressions, and proofs of inequalities between them.
 #include <algorithm>
 
+#include "symbolic/memo.h"
 #include "symbolic/node.h"
 
 namespace tenon::sym {
@@ -69,7 +70,7 @@ class Prover {
   }
 
  private:
-  /// Keeps the arithmetic of a proof far from overflow.
+  /// A proof that goes on from larger numbers would most likely overflow.
   static bool isModest(const Expr& expr) {
     const auto modest = [](int64_t value) { return value > -(int64_t{1} << 31) && value < int64_t{1} << 31; };
     return modest(expr.offset()) && std::ranges::all_of(expr.terms(), modest, &Term::coefficient);
@@ -134,8 +135,14 @@ bool provablyLessEqual(const Expr& a, const Expr& b) {
   const Range right = b.range();
   if (left.max <= right.min) return true;
   if (left.min > right.max) return false;
-  const auto extreme = [](const Expr& e) { return e.offset() > Range::highest / 2 || e.offset() < Range::lowest / 2; };
-  return !extreme(a) && !extreme(b) && Prover().nonNegative(b - a);
+  thread_local Memo<bool> memo;
+  return memo.recall(a, {&b, 1}, [&] {
+    try {
+      return Prover().nonNegative(b - a);
+    } catch (const Overflow&) {
+      return false;  // Only the proof needs such numbers.
+    }
+  });
 }
 
 }  // namespace tenon::sym

@@ -104,9 +104,17 @@ Expr ExprNode::atom(Kind kind, std::vector<Expr> operands) {
 }
 
 Expr::Expr(int64_t value) {
-  static const Expr zero = ExprNode::intern({.offset = 0});
-  static const Expr one = ExprNode::intern({.offset = 1});
-  node_ = value == 0 ? zero.node_ : value == 1 ? one.node_ : ExprNode::intern({.offset = value}).node_;
+  // Small constants are made so often that they are neither looked up nor counted.
+  constexpr int64_t lowest = -2;
+  constexpr int64_t highest = 128;
+  static const auto* small = [] {
+    auto* constants = new std::vector<Expr>;  // Never destroyed, like the table.
+    for (int64_t k = lowest; k <= highest; ++k) constants->push_back(ExprNode::intern({.offset = k}));
+    return constants;
+  }();
+  node_ = value < lowest || value > highest
+              ? ExprNode::intern({.offset = value}).node_
+              : std::shared_ptr<const ExprNode>(std::shared_ptr<void>(), (*small)[value - lowest].node_.get());
 }
 
 Expr Expr::symbol(int id, std::string name, Range range) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbolic/expr.h"
+#include "tenon/error.h"
 
 namespace tenon::sym {
 
@@ -13,6 +14,8 @@ struct ExprNode {
   static Expr atom(Kind kind, std::vector<Expr> operands);
 
   static Expr intern(ExprNode node);
+
+  static const ExprNode& of(const Expr& expr) { return *expr.node_; }
 
   Kind kind = Kind::Sum;
   int id = 0;
@@ -45,6 +48,11 @@ struct Division {
 /// Polynomial long division: no term of the remainder is a multiple of the divisor's leading term.
 Division longDivide(const Expr& dividend, const Expr& divisor);
 
+struct Overflow : Error {
+  using Error::Error;
+};
+
+/// Both throw Overflow.
 int64_t checkedAdd(int64_t a, int64_t b);
 int64_t checkedMul(int64_t a, int64_t b);
 int64_t floorDivide(int64_t a, int64_t b);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "symbolic/memo.h"
 #include "symbolic/node.h"
 
 namespace tenon::sym {
@@ -27,17 +28,29 @@ std::optional<Term> divideTerm(const Term& dividend, const Term& divisor) {
   return quotient;
 }
 
+/// Long division in one pass, since no term of the dividend then disturbs another.
+Division divideByTerm(const Expr& dividend, const Term& divisor) {
+  std::vector<Term> quotient;
+  std::vector<Term> remainder;
+  for (Term& term : allTerms(dividend)) {
+    std::optional<Term> part = divideTerm(term, divisor);
+    (part ? quotient : remainder).push_back(std::move(part ? *part : term));
+  }
+  if (quotient.empty()) return {0, dividend};
+  return {ExprNode::sum(0, std::move(quotient)), ExprNode::sum(0, std::move(remainder))};
+}
+
 }  // namespace
 
 int64_t checkedAdd(int64_t a, int64_t b) {
   int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) fail("a size overflows 64 bits: {} + {}", a, b);
+  if (__builtin_add_overflow(a, b, &sum)) throw Overflow(fmt::format("a size overflows 64 bits: {} + {}", a, b));
   return sum;
 }
 
 int64_t checkedMul(int64_t a, int64_t b) {
   int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) fail("a size overflows 64 bits: {} * {}", a, b);
+  if (__builtin_mul_overflow(a, b, &product)) throw Overflow(fmt::format("a size overflows 64 bits: {} * {}", a, b));
   return product;
 }
 
@@ -66,8 +79,9 @@ Expr ExprNode::sum(int64_t offset, std::vector<Term> terms) {
 Expr Term::toExpr() const { return ExprNode::sum(0, {*this}); }
 
 std::vector<Expr> atomsOf(const Expr& expr) {
+  if (expr.kind() != Kind::Sum) return {expr};
   std::vector<Expr> atoms;
-  for (const Term& term : expr.terms()) {
+  for (const Term& term : ExprNode::of(expr).terms) {
     for (const Expr& factor : term.factors) {
       if (std::ranges::find(atoms, factor) == atoms.end()) atoms.push_back(factor);
     }
@@ -78,9 +92,12 @@ std::vector<Expr> atomsOf(const Expr& expr) {
 Expr operator+(const Expr& a, const Expr& b) {
   if (a.constant() == 0) return b;
   if (b.constant() == 0) return a;
-  std::vector<Term> terms = a.terms();
-  std::ranges::move(b.terms(), std::back_inserter(terms));
-  return ExprNode::sum(checkedAdd(a.offset(), b.offset()), std::move(terms));
+  thread_local Memo<Expr> memo;
+  return memo.recall(a, {&b, 1}, [&] {
+    std::vector<Term> terms = a.terms();
+    std::ranges::move(b.terms(), std::back_inserter(terms));
+    return ExprNode::sum(checkedAdd(a.offset(), b.offset()), std::move(terms));
+  });
 }
 
 Expr operator-(const Expr& a) { return a * -1; }
@@ -89,21 +106,26 @@ Expr operator-(const Expr& a, const Expr& b) { return a == b ? 0 : a + -b; }
 Expr operator*(const Expr& a, const Expr& b) {
   if (a.constant() == 1) return b;
   if (b.constant() == 1) return a;
-  std::vector<Term> terms;
-  const std::vector<Term> rights = allTerms(b);
-  for (const Term& left : allTerms(a)) {
-    for (const Term& right : rights) {
-      Term& term = terms.emplace_back(Term{checkedMul(left.coefficient, right.coefficient), {}});
-      std::ranges::merge(left.factors, right.factors, std::back_inserter(term.factors), precedes);
+  thread_local Memo<Expr> memo;
+  return memo.recall(a, {&b, 1}, [&] {
+    std::vector<Term> terms;
+    const std::vector<Term> rights = allTerms(b);
+    for (const Term& left : allTerms(a)) {
+      for (const Term& right : rights) {
+        Term& term = terms.emplace_back(Term{checkedMul(left.coefficient, right.coefficient), {}});
+        std::ranges::merge(left.factors, right.factors, std::back_inserter(term.factors), precedes);
+      }
     }
-  }
-  return ExprNode::sum(0, std::move(terms));
+    return ExprNode::sum(0, std::move(terms));
+  });
 }
 
 Division longDivide(const Expr& dividend, const Expr& divisor) {
   Division result{0, dividend};
   if (divisor.constant() == 0) return result;
-  const Term leading = allTerms(divisor).front();
+  const std::vector<Term> divisors = allTerms(divisor);
+  const Term& leading = divisors.front();
+  if (divisors.size() == 1) return divideByTerm(dividend, leading);
   while (true) {
     std::optional<Term> next;
     for (const Term& term : allTerms(result.remainder)) {
