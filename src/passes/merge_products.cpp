@@ -42,9 +42,9 @@ Value merge(Rewriter& rewriter, const std::vector<Linear>& siblings) {
 
 ir::Graph mergeProducts(const ir::Graph& graph) {
   Rewriter rewriter(graph, mergeProducts);
-  std::map<Value, std::vector<Linear>> byInput;
+  std::map<std::pair<Value, DataType>, std::vector<Linear>> byInput;
   for (const auto& node : graph.nodes) {
-    if (isMergeable(node.get())) byInput[node->inputs[0]].push_back(withBias(rewriter, node.get()));
+    if (isMergeable(node.get())) byInput[{node->inputs[0], node->type}].push_back(withBias(rewriter, node.get()));
   }
   struct Columns {
     Value merged;
@@ -53,7 +53,7 @@ ir::Graph mergeProducts(const ir::Graph& graph) {
   std::map<Value, Columns> byEnd;
   return std::move(rewriter).run([&](Value node) -> Value {
     if (isMergeable(node)) {
-      const std::vector<Linear>& siblings = byInput[node->inputs[0]];
+      const std::vector<Linear>& siblings = byInput[{node->inputs[0], node->type}];
       if (siblings.size() >= fewestSiblings && node == siblings[0].product) {
         Columns next{merge(rewriter, siblings), 0};
         for (const Linear& sibling : siblings) {
