@@ -45,7 +45,13 @@ bool isConstant(const Node& node) {
 
 /// The axes along which a value's elements can differ.
 uint64_t varyingAxes(Value value) {
-  if (const auto* view = value->as<View>()) return sym::axesOf(view->position);
+  if (const auto* view = value->as<View>()) {
+    // An empty view may lie outside its input, so one element can't stand for it.
+    const auto isInside = [](const Expr& at, const Expr& extent) {
+      return at.axes() != 0 || sym::less(at, extent) == 1;
+    };
+    if (std::ranges::equal(view->position, value->inputs[0]->shape, isInside)) return sym::axesOf(view->position);
+  }
   if (const auto* iota = value->as<Iota>()) return iota->formula.axes();
   return ~uint64_t{0};
 }
@@ -180,9 +186,11 @@ Value Builder::apply(ScalarOp op, std::vector<Value> operands, DataType type) {
 }
 
 Value Builder::view(Value value, const Dims& shape, const Dims& position) {
-  if (const auto* inner = value->as<View>())
-    return view(value->inputs[0], shape, sym::substituteIndices(inner->position, position));
   if (shape == value->shape && position == sym::indicesOf(shape)) return value;
+  if (const auto* inner = value->as<View>()) {
+    const Dims composed = sym::substituteIndices(inner->position, position);
+    if (!isUnwieldy(composed) || sym::axesOf(composed) == 0) return view(value->inputs[0], shape, composed);
+  }
   if (const auto* formula = value->as<Iota>()) {
     const Expr viewed = sym::substituteIndices(formula->formula, position);
     return viewed.constant() ? iota(value->type, shape, viewed) : add(Iota{viewed}, {}, value->type, shape);

@@ -45,6 +45,7 @@ std::optional<Expr> truncatedDiv(const Expr& a, const Expr& b) {
 }
 
 std::optional<Expr> applyToFormulas(ScalarOp op, DataType from, DataType to, const Dims& x) {
+  if (isUnwieldy(x)) return std::nullopt;
   if (op == ScalarOp::Select) return sym::select(x[0], x[1], x[2]);
   if (op == ScalarOp::Min) return sym::min(x[0], x[1]);
   if (op == ScalarOp::Max) return sym::max(x[0], x[1]);

@@ -35,6 +35,11 @@ Viewed peel(Value value) {
   return {value, sym::indicesOf(value->shape)};
 }
 
+bool isUnwieldy(const Dims& position) {
+  // A size is evaluated once for a shape, but an index for each element.
+  return std::ranges::any_of(position, [](const Expr& at) { return at.length() > (at.axes() != 0 ? 256 : 4096); });
+}
+
 bool isReshape(Value value) {
   if (!value->is<View>() || sym::product(value->shape) != sym::product(value->inputs[0]->shape)) return false;
   return offsetInBase(peel(value)) == sym::offsetOf(sym::indicesOf(value->shape), sym::rowMajorStrides(value->shape));

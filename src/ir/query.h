@@ -27,6 +27,9 @@ struct Viewed {
 };
 Viewed peel(Value value);
 
+/// Whether the formulas of a position are too long to build on. Their length can double with each View.
+bool isUnwieldy(const Dims& position);
+
 /// Whether it is a View that keeps all elements in their row-major order.
 bool isReshape(Value value);
 

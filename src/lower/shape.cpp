@@ -162,7 +162,10 @@ Value sliceAxes(Node& node) {
     const Expr step = axes.valueFor(axis, steps, 1);
     node.require(1 - equal(step, 0), {"the steps {} must not be zero", steps});
     const Expr backward = less(step, 0);
-    const Expr start = slicePosition(axes.valueFor(axis, *starts, 0), size, 0, size - backward);
+    // Going forward from past the end gives nothing anyway. Unclamped, a chain of crops keeps short formulas.
+    const Expr given = axes.valueFor(axis, *starts, 0);
+    const bool isPlain = backward == 0 && given.constant() && given.offset() >= 0 && given.offset() <= INT32_MAX;
+    const Expr start = isPlain ? given : slicePosition(given, size, 0, size - backward);
     const Expr end = slicePosition(axes.valueFor(axis, *ends, saturation), size, -backward, size - backward);
     x = slice(x, axis, start, stepsBetween(start, end, step), step);
   }

@@ -34,6 +34,7 @@ bool splitOneAxis(LoopProgram& program) {
   std::optional<std::pair<size_t, Expr>> split;
   for (const Instruction& instruction : program.instructions) {
     sym::substitute(instruction.expr, [&](const Expr& atom) -> std::optional<Expr> {
+      if (atom.axes() == 0) return atom;
       const bool divides = atom.kind() == sym::Kind::FloorDiv || atom.kind() == sym::Kind::Mod;
       if (!divides || split || atom.operands()[0].kind() != sym::Kind::Index) return std::nullopt;
       const auto axis = static_cast<size_t>(atom.operands()[0].id());

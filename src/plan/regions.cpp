@@ -32,6 +32,14 @@ bool isFree(Value node) {
   return node->isMap(ir::ScalarOp::Cast) && sizeOf(node->type) > sizeOf(node->inputs[0]->type) && !node->isConstant;
 }
 
+/// Whether computing a View or an Iota where it is needed would take too long a formula.
+bool swells(Value node, const std::vector<Use>& uses) {
+  if (!node->is<ir::View, ir::Iota>()) return false;
+  const Dims own = node->is<ir::View>() ? node->as<ir::View>()->position : Dims{node->as<ir::Iota>()->formula};
+  return std::ranges::any_of(uses,
+                             [&](const Use& use) { return ir::isUnwieldy(sym::substituteIndices(own, use.position)); });
+}
+
 /// The reduction from which a few scalar operations compute `node`, as they compute a norm's scale.
 Value reductionBehind(Value node, int depth = 0) {
   if (node->is<ir::Reduce>()) return node;
@@ -125,7 +133,7 @@ class Grouper {
     const bool mustStore = result_.placements[node->id].has_value();
     if (node->is<ir::Bind, ir::If>()) return placeOperands(node, std::nullopt);
     if (!mustStore && !node->is<ir::Result>()) {
-      if (isFree(node) || uses.empty()) {
+      if ((isFree(node) && !swells(node, uses)) || uses.empty()) {
         for (const Use& use : uses) compute(node, use);
         return;
       }
@@ -141,7 +149,11 @@ class Grouper {
       home = use.region;
       compute(node, use);
     }
-    for (const Use& use : uses) result_.regions[use.region].isPinned |= use.region != home && !node->isConstant;
+    for (const Use& use : uses) {
+      // Constants are all computed before the first run, but among themselves they too have an order.
+      Region& reader = result_.regions[use.region];
+      reader.isPinned |= use.region != home && (reader.isConstant || !node->isConstant);
+    }
   }
 
   /// The region that computes and stores `node`: one of its readers if that can run as early, and else a new one.

@@ -93,9 +93,12 @@ Expr extremum(Kind kind, const Expr& a, const Expr& b) {
   };
   if (wins(a, b)) return a;
   if (wins(b, a)) return b;
-  for (const auto& [nested, other] : {std::pair(a, b), std::pair(b, a)}) {
+  for (const auto& [shifted, other] : {std::pair(a, b), std::pair(b, a)}) {
+    // max(max(n - 1, 0) - 1, 0) is max(n - 2, 0).
+    const int64_t shift = shifted.constant() ? 0 : shifted.offset();
+    const Expr nested = shifted - shift;
     for (size_t k = 0; nested.kind() == kind && k < 2; ++k) {
-      if (wins(other, nested.operands()[k])) return extremum(kind, nested.operands()[1 - k], other);
+      if (wins(other, nested.operands()[k] + shift)) return extremum(kind, nested.operands()[1 - k] + shift, other);
     }
   }
   return ExprNode::atom(kind, precedes(a, b) ? std::vector{a, b} : std::vector{b, a});

@@ -11,6 +11,9 @@
 namespace tenon::sym {
 namespace {
 
+/// Parts are shared, so a formula can double with each node of a model, and soon take forever to evaluate.
+constexpr int64_t lengthLimit = 1 << 20;
+
 /// Holds no expression alive: the last owner of one removes it.
 struct InternTable {
   struct Entry {
@@ -73,7 +76,10 @@ Expr ExprNode::intern(ExprNode node) {
   node.range = rangeOf(node);
   Hasher hasher;
   hasher.add(node.kind).add(node.id).add(node.offset).add(node.range.min).add(node.range.max);
+  int64_t indexedLength = 1;
   const auto include = [&](const Expr& part) {
+    node.length += part.length();
+    indexedLength += part.axes() != 0 ? part.length() : 1;
     hasher.add(part.hash());
     node.axes |= part.axes();
     node.symbolCount = std::max(node.symbolCount, part.symbolCount());
@@ -84,6 +90,11 @@ Expr ExprNode::intern(ExprNode node) {
     std::ranges::for_each(term.factors, include);
   }
   node.hash = hasher.value();
+  if (node.axes != 0) node.length = indexedLength;
+  if (node.length > lengthLimit) {
+    throw Overflow(
+        fmt::format("a size or index has a formula of over {} parts; give the inputs fixed shapes", lengthLimit));
+  }
 
   InternTable& table = internTable();
   const std::lock_guard lock(table.mutex);
@@ -125,7 +136,7 @@ Expr Expr::symbol(int id, std::string name, Range range) {
 
 Expr Expr::index(int axis, const Expr& extent) {
   if (axis >= 64) fail("tensors have at most 64 axes");
-  if (extent.range().max <= 1) return 0;
+  if (extent == 1) return 0;
   return ExprNode::intern({.kind = Kind::Index, .id = axis, .operands = {extent}, .axes = uint64_t{1} << axis});
 }
 
@@ -138,6 +149,7 @@ Range Expr::range() const { return node_->range; }
 uint64_t Expr::hash() const { return node_->hash; }
 uint64_t Expr::axes() const { return node_->axes; }
 int Expr::symbolCount() const { return node_->symbolCount; }
+int64_t Expr::length() const { return node_->length; }
 
 std::vector<Term> Expr::terms() const { return kind() == Kind::Sum ? node_->terms : std::vector<Term>{{1, {*this}}}; }
 

@@ -73,6 +73,9 @@ class Expr {
   /// One more than the highest id of a symbol that occurs, or zero.
   int symbolCount() const;
 
+  /// How many parts it has when written out. In an expression of indices, a part without any counts as one.
+  int64_t length() const;
+
   int64_t evaluate(std::span<const int64_t> symbols, std::span<const int64_t> indices = {}) const;
   std::string toString() const;
 

@@ -28,6 +28,7 @@ struct ExprNode {
   uint64_t hash = 0;
   uint64_t axes = 0;
   int symbolCount = 0;
+  int64_t length = 1;
 };
 
 /// A total order that is the same in every process.
