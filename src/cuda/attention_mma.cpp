@@ -36,7 +36,7 @@ int registersOf(const plan::Step& step, const Tiling& tiling) {
 
 KernelSpec mmaAttention(const plan::Step& step, const Tiling& tiling) {
   SourceWriter writer(step);
-  describeAttention(writer, 2, tiling.queries());
+  describeAttention(writer, 8, tiling.queries());
   writer.operand("key", step.operands[1]);
   writer.operand("value", step.operands[2]);
   writer.constant("slabs", tiling.slabs);

@@ -94,8 +94,6 @@ class Backend final : public plan::Backend {
                                   static_cast<unsigned>(spec.threads),     1, 1,
                                   static_cast<unsigned>(spec.sharedBytes)};
       check(api().cuOccupancyMaxActiveClusters(&clusters, function.handle, &launch), doing);
-      if (getenv("TENON_X_JITTER"))
-        report(Severity::Verbose, "OCC {} {} {}", spec.clusterSize, spec.persistentBlocks, clusters);
     }
     function.residentClusters = std::max(clusters, 1);
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
+#include <map>
 
 #include "cuda/program_printer.h"
 #include "plan/work.h"
@@ -68,7 +68,7 @@ class CostModel {
                        swizzleBytes);
     for (const plan::Instruction& instruction : problem.step.program.instructions) {
       const bool perElement = instruction.expr.usesAxis(1) && instruction.expr.usesAxis(2);
-      if (instruction.slot >= 0 && perElement) elementCycles_ += static_cast<double>(sizeOf(instruction.type)) / 32;
+      if (instruction.slot >= 0 && perElement) elementCycles_ += static_cast<double>(sizeOf(instruction.type)) / 26;
       if (instruction.kind == plan::Instruction::Kind::Apply) elementCycles_ += 1.5 / 128;
     }
   }
@@ -88,17 +88,19 @@ class CostModel {
 
     // One step of the ring is bound by the tensor cores, shared memory, one multiprocessor's link to L2, or all of L2.
     const double shared = tiling.rows / slabRows * (slabRows + tiling.columns) + tiling.rows + tiling.columns;
-    const double link = (rows + tiling.columns) * swizzleBytes / 58;
+    const double link = (rows + tiling.columns) * swizzleBytes / 75;
     const double cache =
         blocks / waves * (rows / tiling.clusterColumns + tiling.columns / tiling.clusterRows) * swizzleBytes / 3000;
     const double latency = 1500.0 / (tiling.stages - 1) / std::min<double>(waves, tiling.crew.blocks);
-    const double step = std::max({area / 32, shared * 0.9, link, cache, latency}) + 0.04 * (link + cache);
+    const double step = std::max({area / 32, shared * 0.75, link, cache, latency}) + 0.08 * (link + cache) +
+                        (clusterSize > tiling.splits ? 15 : 0);
     const double products = std::ceil(steps_ / tiling.splits) * step;
     const double epilogue =
         300 + area / tiling.splits * elementCycles_ + (tiling.splits > 1 ? 1200 + area * 4 / 32 : 0);
     const bool overlaps = tiling.alternate || tiling.crew.blocks > 1;
     const double tile =
-        overlaps ? std::max(products + 0.15 * epilogue, (products + epilogue) / 2) : products + epilogue;
+        (clusterSize > 1 ? 150 : 50) +
+        (overlaps ? std::max(products + 0.15 * epilogue, (products + epilogue) / 2) : products + epilogue);
     // With a whole multiprocessor to itself, a block can't start until its predecessor there has ended.
     const double start = (tiling.crew.blocks == 1 ? 700 : 0) + (clusterSize > 1 ? 100 + 60 * clusterSize : 0);
     return start + products + (waves - 1) * tile + epilogue * (tiling.alternate ? 1.5 : 1);
@@ -157,15 +159,15 @@ std::vector<std::pair<GemmTiling, double>> gemmTilings(const Problem& problem) {
           const bool halfIsEnough = blocks == 1 && tileBytesAvailable(2) / tiling.stageBytes() >= 8 && !team.alternate;
           if (!crew || tiling.stages < 3 || !holdsSplits || halfIsEnough || (team.alternate && blocks > 1)) continue;
           tiling.crew = *crew;
-          tilings.emplace_back(
-              tiling, model.cycles(tiling) *
-                          (getenv("TENON_X_JITTER")
-                               ? 1 + std::hash<std::string>()(tiling.name() + getenv("TENON_X_JITTER")) % 1000 * 3e-4
-                               : 1));
+          tilings.emplace_back(tiling, model.cycles(tiling));
         }
       }
     }
   }
+  // The model is rough, so a race gains more from another tile than from one more variant of the same.
+  std::ranges::stable_sort(tilings, {}, &std::pair<GemmTiling, double>::second);
+  std::map<std::pair<int, int>, int> variants;
+  for (auto& [tiling, cycles] : tilings) cycles *= 1 + 0.03 * variants[{tiling.rows, tiling.columns}]++;
   return tilings;
 }
 

@@ -5,6 +5,7 @@ namespace {
 
 constexpr int groupThreads = 128;
 constexpr int registerFile = 65536;
+constexpr int mostRegisters = 248;
 constexpr int sharedMemory = 228 * 1024;
 constexpr int reservedPerBlock = 1024;
 
@@ -24,9 +25,9 @@ std::optional<Crew> Crew::fit(int groups, int blocks, int registers, int widestP
   const int even = registerFile / ((groups + 1) * groupThreads * blocks) / 8 * 8;
   // The assembler wants each instruction to fit the registers that threads start with.
   if (widestProduct / 2 + 32 > even) return std::nullopt;
-  if (registers <= even) return Crew{groups, blocks, std::min(even, 248), 0};
+  if (registers <= std::min(even, mostRegisters)) return Crew{groups, blocks, std::min(even, mostRegisters), 0};
   const int kept = groups * blocks > 2 ? 32 : 40;
-  const int grown = (even * (groups + 1) - kept) / groups / 8 * 8;
+  const int grown = std::min((even * (groups + 1) - kept) / groups / 8 * 8, mostRegisters);
   return registers <= grown ? std::optional(Crew{groups, blocks, grown, kept}) : std::nullopt;
 }
 
@@ -35,7 +36,7 @@ KernelSpec Crew::finish(SourceWriter&& writer, std::string_view header, std::str
   writer.constant("copyRegisters", copyRegisters);
   writer.constant("computeRegisters", copyRegisters > 0 ? registers : 0);
   writer.spec().threads = groups * groupThreads + (copyRegisters > 0 ? groupThreads : 64);
-  writer.spec().prefetches = true;
+
   return std::move(writer).finish(header, kernel, (groups + 1) * groupThreads, blocks);
 }
 

@@ -30,10 +30,9 @@ struct TensorMapSpec {
 /// The start of every kernel's one parameter, after its tensor maps. An address for each slot and the sizes follow.
 struct CommonArguments {
   int32_t* fault;
-  /// The weights that a later kernel will need in L2.
-  const void* upcoming;
+
   int32_t faultCode;
-  uint32_t upcomingBytes;
+
   /// Whether to take the last task first.
   bool backward;
   uint64_t* trace;
@@ -51,8 +50,6 @@ struct KernelSpec {
   int sharedBytes = 0;
   /// If not zero, at most this many blocks are launched for each multiprocessor, and they loop over the tasks.
   int persistentBlocks = 0;
-  /// Whether it uses CommonArguments::upcoming.
-  bool prefetches = false;
 };
 
 /// One way to run a step.

@@ -55,18 +55,13 @@ Launch::Launch(const Kernel& kernel, const sym::Bindings& sizes, int32_t faultCo
   std::ranges::copy(std::as_bytes(std::span(values)), afterMaps() + sizesOffset);
 }
 
-void Launch::prefetch(size_t buffer, uint32_t bytes) {
-  upcoming_ = buffer;
-  common_.upcomingBytes = bytes;
-}
-
 bool Launch::setAddresses(std::span<void* const> addresses, int32_t* fault) {
   const std::vector<plan::Slot>& slots = kernel_->step.slots;
   const auto addressOf = [&](const plan::Slot& slot) { return addresses[slot.buffer]; };
   if (fault == common_.fault && std::ranges::equal(addresses_, slots, {}, {}, addressOf)) return false;
   std::ranges::transform(slots, addresses_.begin(), addressOf);
   common_.fault = fault;
-  common_.upcoming = upcoming_ ? addresses[*upcoming_] : nullptr;
+
   std::memcpy(afterMaps(), &common_, sizeof common_);
   std::ranges::copy(std::as_bytes(std::span(addresses_)), afterMaps() + sizeof common_);
   for (size_t map = 0; map < maps_.size(); ++map)

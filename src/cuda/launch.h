@@ -34,9 +34,6 @@ class Launch {
   unsigned blocks() const { return blocks_; }
   void* parameter() { return parameter_.data(); }
 
-  /// Has the kernel bring a constant buffer into L2.
-  void prefetch(size_t buffer, uint32_t bytes);
-
   void goBackward() { common_.backward = true; }
   void trace(uint64_t* t) { common_.trace = t; }
 
@@ -60,7 +57,7 @@ class Launch {
   unsigned blocks_ = 0;
   std::vector<TensorMap> maps_;
   CommonArguments common_{};
-  std::optional<size_t> upcoming_;
+
   std::vector<void*> addresses_;
   /// In units of tensor maps, which come first and need the alignment.
   std::vector<CUtensorMap> parameter_;

@@ -7,9 +7,6 @@
 namespace tenon::cuda {
 namespace {
 
-/// Larger weights would push the activations out of L2.
-constexpr int64_t largestPrefetch = 16 << 20;
-
 /// `parameter` must outlive the result.
 CUDA_KERNEL_NODE_PARAMS nodeOf(const Launch& launch, void** parameter) {
   const Function& function = *launch.kernel().function;
@@ -34,7 +31,7 @@ LaunchList::LaunchList(const Gpu& gpu, std::span<const plan::Kernel* const> kern
     if (launches_.emplace_back(*static_cast<const Kernel*>(kernel), sizes, ++number).blocks() == 0)
       launches_.pop_back();
   }
-  if (!getenv("TENON_X_NOPREFETCH")) planPrefetches();
+
   for (size_t k = 1; k < launches_.size() && !getenv("TENON_X_FORWARD"); k += 2) launches_[k].goBackward();
   if (getenv("TENON_X_DUMP") && launches_.size() > 40) {  // TENON_X
     const Gpu::Scope scope(gpu_);
@@ -64,20 +61,6 @@ LaunchList::~LaunchList() {  // TENON_X
       if (!v.empty()) printf(" |%d: %.2f %.2f %.2f", s, v[0], v[v.size() / 2], v.back());
     }
     printf("\n");
-  }
-}
-
-/// Memory is idle while a small product finishes, so each kernel that can fetches the weights of the next.
-void LaunchList::planPrefetches() {
-  Launch* previous = nullptr;
-  for (Launch& launch : launches_) {
-    const plan::Step& step = launch.kernel().step;
-    if (!launch.kernel().function->spec.prefetches) continue;
-    const plan::Slot& weights = step.slots[step.operands[1].slot];
-    const int64_t bytes = weights.elements.offset() * static_cast<int64_t>(sizeOf(weights.type));
-    if (previous != nullptr && weights.isConstant && bytes <= largestPrefetch)
-      previous->prefetch(weights.buffer, static_cast<uint32_t>(bytes));
-    previous = &launch;
   }
 }
 

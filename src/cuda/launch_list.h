@@ -20,7 +20,6 @@ class LaunchList final : public plan::LaunchList {
   void run(std::span<void* const> addresses, int32_t* fault, StreamHandle stream) override;
 
  private:
-  void planPrefetches();
   void launchEach(CUstream stream);
   void recordGraph();
 

@@ -13,6 +13,7 @@ using plan::LoopProgram;
 
 constexpr int blockThreads = 256;
 constexpr int squareSide = 32;
+constexpr size_t staticSharedBytes = 48 << 10;
 /// What a thread may spend on keeping its part of a row.
 constexpr int cacheRegisters = 128;
 
@@ -97,7 +98,7 @@ struct Rows {
 
   Rows(const plan::Step& step, const LoopProgram& program)
       : contiguous((program.innerAxes >> (program.extents.size() - 1) & 1U) != 0),
-        width(contiguous ? widestVector(step, 4) : 1),
+        width(widestVector(step, contiguous ? 4 : 8)),
         steps(stepsOf(program, width)),
         rows(program, ~program.innerAxes, steps),
         items(program, program.innerAxes, steps) {}
@@ -139,9 +140,13 @@ std::vector<Candidate> reductionCandidates(const Problem& problem) {
   const plan::Step& step = problem.step;
   const Rows rows(step);
   const double resident = problem.architecture.multiprocessors * 1536.0;
+  const size_t reductions =
+      std::ranges::count(step.program.instructions, Instruction::Kind::Reduce, &Instruction::kind);
   std::vector<Candidate> candidates;
   for (const int team : rows.contiguous ? std::vector{1, 4, 16, 32, 64, 128, 256, 1024} : std::vector{1, 8, 32}) {
     const int64_t most = rows.items.total().range().max;
+    if (team > 1 && !rows.contiguous && team * 32 * rows.width * reductions * sizeof(double) > staticSharedBytes)
+      continue;
     if (team > 1 && (team / 2 >= most || (rows.contiguous && team < 32 && most > 32 * 4))) continue;
     // A thread's turns, and the cost of combining the team's results, for each wave of threads.
     const double turns = std::ceil(problem.size(rows.items.total()) / team);

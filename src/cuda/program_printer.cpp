@@ -93,6 +93,7 @@ std::string ProgramPrinter::expressionOf(int number) {
     case Kind::Index:
       return fmt::format("convert<{}>(convert<{}>({}))", computed, stored, offsetCode(instruction.expr, true));
     case Kind::Accumulator: return fmt::format("results[{}]", pick(lanes_.resultsOf(instruction)));
+    case Kind::Reduce: return fmt::format("reduced{}.at[lane]", number);
     case Kind::Bound: return fmt::format("bound(arguments, {}, {})", operands, offsetCode(instruction.expr, true));
     case Kind::Load:
       if (std::ranges::binary_search(fetched_, number)) {
@@ -116,7 +117,7 @@ std::string ProgramPrinter::printValues(const std::vector<int>& wanted) {
   for (const int number : wanted) needed[number] = true;
   for (size_t number = needed.size(); number-- > 0;) {
     const Instruction& instruction = program_.instructions[number];
-    if (instruction.kind == Kind::Reduce) needed[number] = false;
+    if (instruction.kind == Kind::Reduce) continue;
     for (const int operand : instruction.operands) needed[operand] = needed[operand] || needed[number];
   }
   std::string code;
@@ -144,7 +145,7 @@ std::string ProgramPrinter::printStores(const std::vector<int>& stores, std::str
     if (const auto window = lanes_.windowOf(store); window && window->isDense()) {
       before += fmt::format("    {} out{}[{}];\n", typeName(computedType(store.type)), number, lanes_.count());
       each += fmt::format("      out{}[lane] = v{};\n", number, value);
-      after += fmt::format("    if ({}) storePack(arguments.slot{} + {}, out{});\n", condition, store.slot,
+      after += fmt::format("    storePack({}, arguments.slot{} + {}, out{});\n", condition, store.slot,
                            splitCode(window->start), number);
     } else {
       each += fmt::format("      if ({}) arguments.slot{}[{}] = convert<{}>(v{});\n", condition, store.slot,
@@ -210,7 +211,8 @@ void ProgramPrinter::printReducing() {
   for (const int number : select([](const Instruction& instruction) { return instruction.kind == Kind::Reduce; })) {
     const Instruction& reduce = at(number);
     body += fmt::format(
-        "    const {0} v{1} = row.reduce({2}, []({0} a, {0} b) {{ return scalar::{3}(a, b); }}, [&](At at, const "
+        "    const auto reduced{1} = row.reduce({2}, []({0} a, {0} b) {{ return scalar::{3}(a, b); }}, [&](At at, "
+        "const "
         "Loaded& loaded, int lane) {{\n{4}      return v{5};\n    }});\n",
         typeName(computedType(reduce.type)), number, literal(ir::identityOf(reduce.op, reduce.type)),
         ir::infoOf(reduce.op).function, printValues(reduce.operands), reduce.operands[0]);
@@ -225,7 +227,7 @@ void ProgramPrinter::printReducing() {
   }
   if (const auto stores = storesWhere(false); !stores.empty()) {
     fetched_.clear();
-    lanes_ = Lanes(writer_.step(), 1);
+    if ((program_.innerAxes >> (program_.extents.size() - 1) & 1U) != 0) lanes_ = Lanes(writer_.step(), 1);
     body += fmt::format("    if (!row.leads()) return;\n    At at = row.start();\n{}", printStores(stores));
   }
   writer_.addToProgram("  template <typename Row>\n" +

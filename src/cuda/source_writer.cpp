@@ -98,7 +98,7 @@ KernelSpec SourceWriter::finish(std::string_view header, std::string_view kernel
   constant("threads", spec_.threads);
   std::string fields = spec_.maps.empty() ? "" : fmt::format("  TensorMap maps[{}];\n", spec_.maps.size());
   fields +=
-      "  int32_t* fault;\n  const char* upcoming;\n  int32_t faultCode;\n  uint32_t upcomingBytes;\n  bool backward;\n "
+      "  int32_t* fault;\n    int32_t faultCode;\n  bool backward;\n "
       " uint64_t* trace;\n";
   for (size_t number = 0; const plan::Slot& slot : step_.slots) {
     fields += fmt::format("  {}{}* slot{};\n", slot.isWritten ? "" : "const ", typeName(slot.type), number++);

@@ -101,8 +101,8 @@ T pow(T base, T exponent) {
 
 template <typename T>
 bool isNan(T x) {
-  return x != x;
-}  // NOLINT(misc-redundant-expression)
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
 
 /// Both give NaN if either operand is NaN.
 template <typename T>

@@ -70,6 +70,7 @@ class Decomposer {
 
   Value conv(const ir::Node& node, Value image, Value filters) {
     const ir::Conv& geometry = *node.as<ir::Conv>();
+    if (Value folded = foldWindowRows(node, image, filters)) return folded;
     const size_t spatial = node.rank() - 2;
     const Dims positions(node.shape.begin() + 1, node.shape.end() - 1);
     const Dims kernel(filters->shape.begin() + 1, filters->shape.end() - 1);
@@ -87,6 +88,56 @@ class Decomposer {
     return builder_.reshape(matMul(builder_.reshape(windows, {rows, depth}),
                                    builder_.reshape(filters, {filters->shape[0], depth}), node.type),
                             node.shape);
+  }
+
+  /// The elements at `position`, and zero wherever that lies past an edge.
+  Value viewOrZero(Value value, const Dims& shape, Dims position) {
+    Expr inside = 1;
+    for (size_t axis = 0; axis < position.size(); ++axis) {
+      const Expr last = value->shape[axis] - 1;
+      inside = sym::min(inside, sym::min(sym::lessEqual(0, position[axis]), sym::lessEqual(position[axis], last)));
+      position[axis] = sym::clamp(position[axis], 0, last);
+    }
+    Value viewed = builder_.view(value, shape, position);
+    return builder_.map(ScalarOp::Select,
+                        {builder_.iota(DataType::Bool, shape, inside), viewed, builder_.fillLike(viewed, 0)});
+  }
+
+  /// A network's first convolution has too few channels for a kernel, and windows that overlap too much to copy out.
+  /// So a stride's worth of rows becomes channels, and each row of a window, which is contiguous, becomes one pixel.
+  Value foldWindowRows(const ir::Node& node, Value image, Value filters) {
+    constexpr int64_t channelMultiple = 8;
+    constexpr int64_t pixelElements = 64;
+    const ir::Conv& geometry = *node.as<ir::Conv>();
+    const auto taps = sym::toShape(filters->shape);
+    if (node.rank() != 4 || !taps || geometry.groups != 1 || geometry.dilations != Shape{1, 1}) return nullptr;
+    const int64_t rows = geometry.strides[0];
+    const int64_t channels = (*taps)[3];
+    const int64_t folded = (rows * channels + channelMultiple - 1) / channelMultiple * channelMultiple;
+    const bool overlaps = (*taps)[1] > rows && (*taps)[2] > geometry.strides[1];
+    if (!overlaps || channels == 0 || pixelElements % folded != 0 || (*taps)[2] * folded > pixelElements)
+      return nullptr;
+
+    const int64_t height = ((*taps)[1] + rows - 1) / rows;
+    const int64_t width = pixelElements / folded;
+    // Channels past those of the folded rows lead outside the tensor.
+    const auto fold = [&](Value value, const Dims& shape, const Dims& pads) {
+      const Dims at = sym::indicesOf(shape);
+      const Expr row = sym::min(sym::floorDiv(at[3], channels), rows - 1);
+      return viewOrZero(value, shape, {at[0], at[1] * rows + row - pads[0], at[2] - pads[1], at[3] - row * channels});
+    };
+    const Dims padded{node.shape[0], node.shape[1] + height - 1, (node.shape[2] - 1) * geometry.strides[1] + width,
+                      folded};
+    const Dims pixels{padded[0], padded[1], node.shape[2], pixelElements};
+    const Dims at = sym::indicesOf(pixels);
+    Value windowRows = builder_.view(
+        fold(image, padded, geometry.padsBefore), pixels,
+        {at[0], at[1], at[2] * geometry.strides[1] + sym::floorDiv(at[3], folded), sym::mod(at[3], folded)});
+    Value weights = builder_.reshape(fold(filters, {(*taps)[0], height, width, folded}, {0, 0}),
+                                     {(*taps)[0], height, 1, pixelElements});
+    Value result =
+        builder_.conv(windowRows, weights, {{1, 1}, {1, 1}, {0, 0}}, {node.shape[1], node.shape[2]}, node.type);
+    return runs_(*result) ? result : nullptr;
   }
 
   Value channelsBeforeTaps(Value value, size_t spatial) {

@@ -1,6 +1,7 @@
 // Places the casts around heavy operations.
 #include <algorithm>
 #include <array>
+#include <set>
 #include <unordered_map>
 
 #include "passes/passes.h"
@@ -95,6 +96,27 @@ bool constantSurvives(Value value, DataType narrow, const ir::ConstantEvaluator&
   return std::ranges::all_of(value->inputs, [&](Value input) { return constantSurvives(input, narrow, evaluate); });
 }
 
+/// Marks a convolution's input, and what would otherwise be stored in FP32 on the way to it: the input of a max pool,
+/// and the first of two convolutions whose results are added.
+void markStoredNarrow(Value image, std::vector<bool>& storedNarrow) {
+  if (const auto* pool = image->as<ir::Reduce>(); pool != nullptr && pool->op == ScalarOp::Max) {
+    Value windows = skipView(image->inputs[0]);
+    image = skipView(windows->isMap(ScalarOp::Select) ? windows->inputs[1] : windows);
+  }
+  if (!image->is<ir::Map>()) return;
+  storedNarrow[image->id] = true;
+  std::set<size_t> convolutions;
+  std::vector<Value> waiting{image};
+  for (size_t next = 0; next < waiting.size() && next < 8; ++next) {
+    for (Value input : waiting[next]->inputs) {
+      Value source = skipView(input);
+      if (source->is<ir::Conv>() && source->type == image->type) convolutions.insert(source->id);
+      if (source->is<ir::Map>() && !storedNarrow[source->id]) waiting.push_back(source);
+    }
+  }
+  if (convolutions.size() > 1) storedNarrow[*convolutions.begin()] = true;
+}
+
 /// Has each heavy operation that is `chosen` read `narrow`.
 ir::Graph castOperands(const ir::Graph& graph, DataType narrow, const std::function<bool(Value)>& chosen) {
   std::vector<bool> narrowed(graph.nodes.size());
@@ -107,13 +129,13 @@ ir::Graph castOperands(const ir::Graph& graph, DataType narrow, const std::funct
     Value image = skipView(node->inputs[0]);
     const bool isOutput = std::ranges::find(graph.outputs, image) != graph.outputs.end();
     const bool readsAll = sym::product(image->shape) == sym::product(node->inputs[0]->shape);
-    if (image->is<ir::Map>() && readsAll && !isOutput) storedNarrow[image->id] = true;
+    if (readsAll && !isOutput) markStoredNarrow(image, storedNarrow);
   }
 
   Rewriter rewriter(graph, [&](const ir::Graph& branch) { return castOperands(branch, narrow, chosen); });
   return std::move(rewriter).run([&](Value node) -> Value {
-    if (narrowed[node->id]) return withOperandsAs(rewriter, node, narrow);
-    return storedNarrow[node->id] ? rewriter.cast(rewriter.cast(rewriter.mapped(node), narrow), node->type) : nullptr;
+    Value value = narrowed[node->id] ? withOperandsAs(rewriter, node, narrow) : rewriter.mapped(node);
+    return storedNarrow[node->id] ? rewriter.cast(rewriter.cast(value, narrow), node->type) : value;
   });
 }
 

@@ -1,6 +1,7 @@
 #include "plan/layout.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "ir/query.h"
@@ -49,6 +50,15 @@ std::vector<AxisOrder> preferredOrders(const ir::Graph& graph) {
     } else {
       orders.push_back(leader != nullptr ? orders[leader->id] : rowMajorOrder(node->rank()));
     }
+  }
+  for (const auto& node : graph.nodes) {
+    if (!node->is<ir::Conv>()) continue;
+    // A convolution reads channels last, through whatever view.
+    const auto [image, position] = ir::peel(node->inputs[0]);
+    if (!image->is<ir::Map>()) continue;
+    orders[image->id] = rowMajorOrder(image->rank());
+    std::ranges::stable_sort(orders[image->id], {},
+                             [&at = position](size_t axis) { return std::bit_width(at[axis].axes()); });
   }
   for (ir::Value output : graph.outputs) orders[output->id] = rowMajorOrder(output->rank());
   return orders;

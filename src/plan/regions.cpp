@@ -29,7 +29,8 @@ uint64_t allAxes(const Dims& extents) { return sym::axesOf(sym::indicesOf(extent
 /// Whether computing it wherever it is needed costs no more than loading it.
 bool isFree(Value node) {
   if (node->is<ir::View, ir::Iota>() || ir::uniformValueOf(node)) return true;
-  return node->isMap(ir::ScalarOp::Cast) && sizeOf(node->type) > sizeOf(node->inputs[0]->type) && !node->isConstant;
+  if (!node->isMap(ir::ScalarOp::Cast) || node->isConstant) return false;
+  return sizeOf(node->type) > sizeOf(node->inputs[0]->type) || ir::peel(node->inputs[0]).base->is<ir::Input>();
 }
 
 /// Whether computing a View or an Iota where it is needed would take too long a formula.

@@ -304,6 +304,7 @@ std::vector<KernelCase> convolutionCases() {
   using enum DataType;
   return casesOf<Convolution>(convolutionCase, {{Float16, 128, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
                                                 {Float16, 24, {5, 2}, {2, 3}, {1, 2}, {2, 0}},
+                                                {Float16, 3, {7, 7}, {2, 2}, {1, 1}, {3, 3}},
                                                 {BFloat16, 64, {1, 1}, {2, 2}, {1, 1}, {0, 0}},
                                                 {Float32, 40, {3, 3}, {2, 2}, {1, 1}, {1, 1}},
                                                 {Float16, 8, {3, 4}, {9, 1}, {2, 1}, {3, 2}}});

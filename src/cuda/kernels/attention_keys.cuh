@@ -34,7 +34,7 @@ TENON_INLINE KeyRange keysOf(const Arguments& arguments, int query) {
 template <typename Config>
 TENON_INLINE float normalizer(float total, const KeyRange& keys) {
   const bool empty = Config::zeroMaskedRows || keys.end <= keys.begin;
-  return total == 0 && empty ? 0 : 1 / total;
+  return total == 0 && empty ? 0 : __fdividef(1, total);
 }
 
 TENON_INLINE float minusInfinity() { return floatOf(0xFF800000U); }

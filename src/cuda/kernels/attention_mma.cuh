@@ -60,7 +60,12 @@ class MmaAttention {
       awaitCopies<0>();
       if (first + tileKeys < end) copyTile<Config::depth, keyPitch>(keyBuffer(), Config::key, first + tileKeys, end);
 #pragma unroll
-      for (int slab = 0; slab < slabs; ++slab) softmax[slab].weigh(arguments_, first, scores[slab], sums[slab]);
+      for (int slab = 0; slab < slabs; ++slab) {
+        float bias[sizeof scores[slab] / sizeof(float)];
+        softmax[slab].loadBias(arguments_, first, bias);
+        softmax[slab].weigh(first, scores[slab], bias);
+        softmax[slab].fade(sums[slab]);
+      }
       if constexpr (sizeof(Element) == 2) {
         addNarrowValues(sums, scores);
       } else {

@@ -4,7 +4,7 @@
 // 64 queries, and takes the softmax of one tile's scores while the tensor cores sum the previous tile's values.
 #pragma once
 
-#include "cuda/kernels/attention_keys.cuh"
+#include "cuda/kernels/attention_softmax.cuh"
 #include "cuda/kernels/hopper.cuh"
 
 namespace tenon {
@@ -50,7 +50,6 @@ class WgmmaAttention {
   using Element = typename Config::Element;
   static constexpr int tileQueries = Config::groups * slabRows;
   static constexpr int tileKeys = Config::tileKeys;
-  static constexpr float log2e = 1.442695041F;
 
   using QueryTile = HeadTile<tileQueries, Config::depth, 32, 0>;
   using KeyTile = HeadTile<tileKeys, Config::depth, 16, QueryTile::nextMap>;
@@ -67,16 +66,6 @@ class WgmmaAttention {
     int firstQuery;
     int firstKey;
     int tiles;
-  };
-
-  /// The running softmax of one of a thread's two rows. The total is of this thread's columns only.
-  struct Row {
-    int query;
-    KeyRange keys;
-    float largest;
-    float total;
-    /// What the sums so far must be multiplied by, now that `largest` has risen.
-    float fade;
   };
 
  public:
@@ -141,18 +130,13 @@ class WgmmaAttention {
       if (task.tiles == 0) continue;
       QueryTile::copy(queries, queryBuffer(queries), maps, task.batch, task.head, task.firstQuery);
       // The order in which they are needed: keys run one tile ahead.
+#pragma unroll 1
       for (int tile = 0; tile <= task.tiles; ++tile) {
         const int key = task.firstKey + tile * tileKeys;
         if (tile < task.tiles) KeyTile::copy(keys, keyBuffer(keys), maps, task.batch, task.head, key);
         if (tile > 0) ValueTile::copy(values, valueBuffer(values), maps, task.batch, task.head, key - tileKeys);
       }
     }
-    prefetchShare(arguments_.upcoming, arguments_.upcomingBytes);
-  }
-
-  TENON_INLINE static int rowInTile(int half) { return threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4 + half * 8; }
-  TENON_INLINE int queryOf(const Task& task, int half) const {
-    return min(task.firstQuery + rowInTile(half), Config::queries(arguments_) - 1);
   }
 
   TENON_INLINE static void startScores(Scores& scores, uint32_t queries, const Stages& keys) {
@@ -189,94 +173,22 @@ class WgmmaAttention {
     stages.advance();
   }
 
-  TENON_INLINE static int keyOf(int firstKey, int k) {
-    return firstKey + static_cast<int>(threadIdx.x % 4 * 2) + k / 4 * 8 + k % 2;
-  }
-
-  /// Waits for the scores, with `pending` later products still running, and turns them into weights that are at most 1.
+  /// Waits for the scores, with `pending` later products still running, and turns them into weights.
   template <int pending>
-  TENON_INLINE void softmax(Scores& scores, Stages& keys, Row (&rows)[2], const Task& task, int tile) const {
-    const int firstKey = task.firstKey + tile * tileKeys;
+  TENON_INLINE void weigh(RunningSoftmax<Config>& softmax, Scores& scores, Stages& keys, int firstKey) const {
     Scores bias;
-    if constexpr (Config::biased) {
-#pragma unroll
-      for (int k = 0; k < tileKeys / 2; ++k) {
-        const int key = min(keyOf(firstKey, k), Config::keys(arguments_) - 1);
-        bias[k] = *Config::bias(arguments_, {task.batch, task.head, rows[k / 2 % 2].query, key});
-      }
-    }
+    softmax.loadBias(arguments_, firstKey, bias);
     awaitProducts<pending>();
     if (pending == 0) TRACE(2);
     pin(scores);
     release(keys);
-    // A bias may be the lowest float, which overflows if it is scaled before the largest score is subtracted.
-    constexpr float factor = Config::biased ? 1 : Config::scale * log2e;
-#pragma unroll
-    for (int k = 0; k < tileKeys / 2 && Config::biased; ++k) scores[k] = scores[k] * Config::scale + bias[k];
-    if (firstKey < rows[1].keys.begin || firstKey + tileKeys > rows[0].keys.end) {
-#pragma unroll
-      for (int k = 0; k < tileKeys / 2; ++k) {
-        const KeyRange& range = rows[k / 2 % 2].keys;
-        const int key = keyOf(firstKey, k);
-        if ((Config::segmented && key < range.begin) || key >= range.end) scores[k] = minusInfinity();
-      }
-    }
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      Row& row = rows[half];
-      float peak = row.largest;
-#pragma unroll
-      for (int k = half * 2; k < tileKeys / 2; k += 4) peak = fmaxf(peak, fmaxf(scores[k], scores[k + 1]));
-      peak = fmaxf(peak, __shfl_xor_sync(wholeWarp, peak, 1));
-      peak = fmaxf(peak, __shfl_xor_sync(wholeWarp, peak, 2));
-      const float base = peak == minusInfinity() ? 0 : peak * factor;
-      const auto weigh = [&](float score) {
-        return approximate::exp2((score * factor - base) * (Config::biased ? log2e : 1));
-      };
-      row.fade = weigh(row.largest);
-      row.largest = peak;
-      row.total *= row.fade;
-#pragma unroll
-      for (int k = half * 2; k < tileKeys / 2; k += 4) {
-        scores[k] = weigh(scores[k]);
-        scores[k + 1] = weigh(scores[k + 1]);
-        row.total += scores[k] + scores[k + 1];
-      }
-    }
+    softmax.weigh(firstKey, scores, bias);
   }
 
   /// The scores' registers are laid out as the next product needs its left operand.
   TENON_INLINE static void narrow(Weights& weights, const Scores& scores) {
 #pragma unroll
     for (int k = 0; k < tileKeys / 4; ++k) weights[k] = narrowPair<Element>(scores[2 * k], scores[2 * k + 1]);
-  }
-
-  /// A row's blocks of 8 columns are spread over four lanes. They trade until each has one whole block of every four,
-  /// because stores cost by the sector, however little of it they fill.
-  TENON_INLINE void finish(Sums& sums, const Row (&rows)[2], const Task& task) const {
-    constexpr int rowBlocks = Config::valueDepth / 8;
-    float factors[2];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float total = rows[half].total;
-      total += __shfl_xor_sync(wholeWarp, total, 1);
-      total += __shfl_xor_sync(wholeWarp, total, 2);
-      factors[half] = normalizer<Config>(total, rows[half].keys);
-    }
-#pragma unroll
-    for (int first = 0; first < 2 * rowBlocks; first += 4) {
-      float values[8];
-#pragma unroll
-      for (int k = 0; k < 8; ++k) {
-        const int block = min(first + k / 2, 2 * rowBlocks - 1);
-        values[k] = sums[block % rowBlocks * 4 + block / rowBlocks * 2 + k % 2] * factors[block / rowBlocks];
-      }
-      transposePairs(values);
-      const int block = first + threadIdx.x % 4;
-      const Position<4> at{task.batch, task.firstQuery + rowInTile(block / rowBlocks), task.head,
-                           block % rowBlocks * 8};
-      if (block < 2 * rowBlocks && at.index[1] < Config::queries(arguments_)) finishAt<Program>(arguments_, at, values);
-    }
   }
 
   TENON_INLINE void consume() const {
@@ -286,11 +198,8 @@ class WgmmaAttention {
     if (!Config::offsetsAreSettled) awaitPredecessor();
     for (int index = blockIdx.x; index < taskCount(); index += gridDim.x) {
       const Task task = taskAt(index);
-      Row rows[2];
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        rows[half] = {queryOf(task, half), keysOf<Config>(arguments_, queryOf(task, half)), minusInfinity(), 0, 0};
-      }
+      RunningSoftmax<Config> softmax;
+      softmax.start(arguments_, task.batch, task.head, task.firstQuery + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4);
       awaitPredecessor();
       TRACE(1);
       Sums sums = {};
@@ -299,7 +208,7 @@ class WgmmaAttention {
         Weights weights;
         queries.awaitFull();
         startScores(scores, queryBuffer(queries), keys);
-        softmax<0>(scores, keys, rows, task, 0);
+        weigh<0>(softmax, scores, keys, task.firstKey);
         narrow(weights, scores);
         values.awaitFull();
         // Given a constant, the assembler unrolls the loop, puts off the totals, and spills the scores that they need.
@@ -307,7 +216,7 @@ class WgmmaAttention {
         for (int tile = 1; tile < tiles; ++tile) {
           startScores(scores, queryBuffer(queries), keys);
           startSums(sums, weights, values);
-          softmax<1>(scores, keys, rows, task, tile);
+          weigh<1>(softmax, scores, keys, task.firstKey + tile * tileKeys);
           // A wait for the next values also keeps the assembler from moving the wait below ahead of the softmax.
           Stages next = values;
           next.advance();
@@ -316,8 +225,7 @@ class WgmmaAttention {
           pin(sums);
           pin(weights);
           release(values);
-#pragma unroll
-          for (int k = 0; k < Config::valueDepth / 2; ++k) sums[k] *= rows[k / 2 % 2].fade;
+          softmax.fade(sums);
           narrow(weights, scores);
         }
         release(queries);
@@ -327,7 +235,7 @@ class WgmmaAttention {
         release(values);
       }
       TRACE(3);
-      finish(sums, rows, task);
+      softmax.template finish<Program>(arguments_, sums);
       TRACE(5);
     }
   }

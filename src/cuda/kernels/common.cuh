@@ -94,18 +94,43 @@ TENON_INLINE uint32_t narrowPair<BFloat16>(float low, float high) {
   return pair;
 }
 
+/// Stores under a predicate. Given a branch, the compiler moves the arithmetic into it, where it can't overlap with
+/// that of the next store.
+template <typename Bytes>
+TENON_INLINE void storeIf(bool wanted, void* to, const Bytes& bytes) {
+  if constexpr (sizeof(Bytes) < 8) {
+    if (wanted) *static_cast<Bytes*>(to) = bytes;
+  } else {
+    uint32_t words[sizeof(Bytes) / 4];
+    memcpy(words, &bytes, sizeof(Bytes));
+#pragma unroll
+    for (int k = 0; k < sizeof(Bytes) / 4; k += 4) {
+      if constexpr (sizeof(Bytes) == 8) {
+        asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(int{wanted}),
+                     "l"(to), "r"(words[0]), "r"(words[1])
+                     : "memory");
+      } else {
+        asm volatile(
+            "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(int{wanted}),
+            "l"(static_cast<uint32_t*>(to) + k), "r"(words[k]), "r"(words[k + 1]), "r"(words[k + 2]), "r"(words[k + 3])
+            : "memory");
+      }
+    }
+  }
+}
+
 template <typename T, typename Value, int count>
-TENON_INLINE void storePack(T* to, const Value (&values)[count]) {
+TENON_INLINE void storePack(bool wanted, T* to, const Value (&values)[count]) {
   if constexpr (sizeof(T) < sizeof(Value) && count % 2 == 0) {
     Pack<uint32_t, count / 2> pairs;
 #pragma unroll
     for (int k = 0; k < count / 2; ++k) pairs.at[k] = narrowPair<T>(values[2 * k], values[2 * k + 1]);
-    *reinterpret_cast<decltype(pairs)*>(to) = pairs;
+    storeIf(wanted, to, pairs);
   } else {
     Pack<T, count> pack;
 #pragma unroll
     for (int k = 0; k < count; ++k) pack.at[k] = convert<T>(values[k]);
-    *reinterpret_cast<decltype(pack)*>(to) = pack;
+    storeIf(wanted, to, pack);
   }
 }
 
@@ -132,11 +157,12 @@ struct Position {
 
 /// Runs an epilogue at one position, on `Program::width` results.
 template <typename Program, typename Arguments, int rank, typename Sum>
-TENON_INLINE void finishAt(const Arguments& arguments, const Position<rank>& at, const Sum* results) {
+TENON_INLINE void finishAt(const Arguments& arguments, const Position<rank>& at, const Sum* results,
+                           bool inside = true) {
   typename Program::Loaded loaded;
   Program::loadConstants(arguments, at, loaded);
   Program::loadVariables(arguments, at, loaded);
-  Program::finish(arguments, at, loaded, results, true);
+  Program::finish(arguments, at, loaded, results, inside);
 }
 
 template <typename Integer>

@@ -57,7 +57,7 @@ class WgmmaGemm {
     TRACE(0);
     const int copier = threadIdx.x - Config::groups * groupThreads;
     for (int map = 0; map < 2 && copier == 32; ++map) prefetchMap(arguments_.maps[map]);
-if (copier == 0) {
+    if (copier == 0) {
       ring().initialize(2, 4 * groupsOnTile * sharers);
       for (int group = 0; group < 2 && Config::alternate; ++group) turnOf(group).initialize(4);
       publishBarriers();
@@ -138,10 +138,12 @@ if (copier == 0) {
   template <typename Begin>
   TENON_INLINE void produce(bool isConstant, Begin begin) const {
     Stages stages = ring();
+#pragma unroll 1
     for (int index = blockIdx.x / clusterSize; index < tileCount(); index += gridDim.x / clusterSize) {
       const auto copy = begin(tileAt(index));
       // Weights fill the ring while the previous kernel is still running.
       if (!isConstant) awaitPredecessor();
+#pragma unroll 1
       for (int step = 0; step < steps_; ++step, stages.advance()) {
         stages.awaitEmpty();
         copy(stages, firstStep_ + step);
@@ -161,7 +163,6 @@ if (copier == 0) {
     produce(Config::constantRight, [&](const Tile& tile) {
       return [&, tile](const Stages& stages, int step) { copyRight(stages, tile, step); };
     });
-    prefetchShare(arguments_.upcoming, arguments_.upcomingBytes);
   }
 
   TENON_INLINE void release(const Barrier& empty) const {
@@ -177,6 +178,7 @@ if (copier == 0) {
   /// then.
   TENON_INLINE void multiply(Sums& sums, Stages& stages, int firstSlab, int group, int refilled) const {
     Barrier previous{};
+#pragma unroll 1
     for (int step = 0; step < steps_; ++step, stages.advance()) {
       const uint64_t left = describeTile(bufferOf(stages) + firstSlab * slabRows * swizzleBytes);
       const uint64_t right = describeTile(bufferOf(stages) + leftBytes);

@@ -84,14 +84,6 @@ struct Ring {
 
 TENON_INLINE void prefetchMap(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
-/// Has this block bring its share of a buffer into L2.
-TENON_INLINE void prefetchShare(const char* buffer, unsigned bytes) {
-  constexpr unsigned piece = 4096;
-  for (unsigned offset = blockIdx.x * piece; offset + piece <= bytes; offset += gridDim.x * piece) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(buffer + offset), "n"(piece) : "memory");
-  }
-}
-
 // Each copy starts at the given coordinates, the contiguous one first. With `shared`, it lands at the same address, and
 // signals the same barrier, in each block of the mask.
 #define TENON_COPY(shape, coordinates, ...)                                                \

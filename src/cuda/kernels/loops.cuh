@@ -92,31 +92,44 @@ class Row {
     }
   }
 
-  /// Combines `element` over the row, in the same order every time. All threads of the block must call it.
+  /// Combines `element` over the row, in the same order every time, and gives each lane its row's result. All threads
+  /// of the block must call it.
   template <typename T, typename Combine, typename Element>
-  TENON_INLINE T reduce(T identity, Combine combine, Element element) {
-    T total = identity;
-    forEach([&](const auto& at, const auto& loaded) {
-      T part = element(at, loaded, 0);
+  TENON_INLINE auto reduce(T identity, Combine combine, Element element) {
+    constexpr int rows = Config::contiguous ? 1 : Program::width;
+    Pack<T, Program::width> totals;
 #pragma unroll
-      for (int lane = 1; lane < Program::width; ++lane) part = combine(part, element(at, loaded, lane));
-      total = combine(total, part);
+    for (T& total : totals.at) total = identity;
+    forEach([&](const auto& at, const auto& loaded) {
+#pragma unroll
+      for (int lane = 0; lane < Program::width; ++lane)
+        totals.at[lane] = combine(totals.at[lane], element(at, loaded, lane));
     });
+#pragma unroll
+    for (int lane = rows; lane < Program::width; ++lane) totals.at[0] = combine(totals.at[0], totals.at[lane]);
     constexpr int inWarp = !Config::contiguous ? 1 : Config::team < 32 ? Config::team : 32;
 #pragma unroll
     for (int distance = inWarp / 2; distance > 0; distance /= 2) {
-      total = combine(total, static_cast<T>(__shfl_xor_sync(wholeWarp, +total, distance)));
+      totals.at[0] = combine(totals.at[0], static_cast<T>(__shfl_xor_sync(wholeWarp, +totals.at[0], distance)));
     }
     if constexpr (Config::team > inWarp) {
       // Each reduction is its own instance of this template, so it has this memory to itself.
-      __shared__ T parts[Config::team / inWarp][rowsInBlock];
-      if (member_ % inWarp == 0) parts[member_ / inWarp][local_] = total;
-      __syncthreads();
-      total = parts[0][local_];
+      __shared__ T parts[rows][Config::team / inWarp][rowsInBlock];
 #pragma unroll
-      for (int part = 1; part < Config::team / inWarp; ++part) total = combine(total, parts[part][local_]);
+      for (int row = 0; row < rows && member_ % inWarp == 0; ++row)
+        parts[row][member_ / inWarp][local_] = totals.at[row];
+      __syncthreads();
+#pragma unroll
+      for (int row = 0; row < rows; ++row) {
+        totals.at[row] = parts[row][0][local_];
+#pragma unroll
+        for (int part = 1; part < Config::team / inWarp; ++part)
+          totals.at[row] = combine(totals.at[row], parts[row][part][local_]);
+      }
     }
-    return total;
+#pragma unroll
+    for (int lane = rows; lane < Program::width; ++lane) totals.at[lane] = totals.at[0];
+    return totals;
   }
 
  private:
