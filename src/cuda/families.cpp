@@ -38,6 +38,7 @@ plan::Target targetFor(const Architecture& architecture) {
   return {.narrowFloats = true,
           .mergeProducts = true,
           .pairedColumns = true,
+          .updatesInPlace = true,
           .operandAlignment = 16,
           .cacheLine = 128,
           .weightRowGroup = 32,

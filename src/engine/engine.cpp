@@ -95,7 +95,7 @@ std::shared_ptr<const State> open(engine::Sections sections, const RuntimeOption
   const std::string device = state->backend->driver().name();
   report(Severity::Info, "device: {}", device);
   state->plan = engine::makePlan(lowered.graph, state->config.precision, state->backend->target());
-  state->lifetimes = plan::findLifetimes(state->plan);
+  state->lifetimes = plan::findLifetimes(state->plan, state->backend->target());
 
   state->tuning = engine::tuningOf(state->sections);
   const std::string tunedFor = std::exchange(state->tuning.device, device);

@@ -14,6 +14,8 @@ struct Target {
   bool mergeProducts = false;
   /// Whether a MatMul's epilogue can read both columns of a pair, the even one and the next.
   bool pairedColumns = false;
+  /// Whether kernels compute each element only once, so that one may write over the very elements that it reads.
+  bool updatesInPlace = false;
   /// If not zero, the operands of heavy operations have a contiguous last axis, and their offset and other strides are
   /// multiples of this many bytes, and not zero along an axis longer than one. An attention's bias is exempt.
   /// If zero, the last axis is contiguous, or for a MatMul either of the last two.

@@ -65,7 +65,7 @@ std::vector<size_t> updatedInPlace(const Step& step, size_t written) {
 
 }  // namespace
 
-std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan) {
+std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan, const Target& target) {
   std::vector<std::vector<Lifetime>> lifetimes(plan.stageCount);
   struct Home {
     size_t stage;
@@ -95,6 +95,7 @@ std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan) {
       }
     }
   });
+  if (!target.updatesInPlace) return lifetimes;
   forEachStage(plan.stages, [&](const Stage& stage) {
     for (Lifetime& lifetime : lifetimes[stage.id]) {
       if (getenv("TENON_X_APART")) break;

@@ -1,7 +1,7 @@
 // Places buffers in an arena, so that those which are never alive together share memory.
 #pragma once
 
-#include "plan/plan.h"
+#include "plan/backend.h"
 
 namespace tenon::plan {
 
@@ -18,7 +18,7 @@ struct Lifetime {
 
 /// For each stage, by its id, the Temporary buffers that it is the first to write, in that order. Those that a later
 /// stage reads are alive to the end.
-std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan);
+std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan, const Target& target);
 
 struct Arena {
   std::vector<size_t> offsets;

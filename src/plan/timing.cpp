@@ -189,7 +189,7 @@ void raceStage(const Race& race, const Stage& stage, std::span<const Lifetime> t
 }  // namespace
 
 void race(const Race& race, const sym::Bindings& sizes, Binaries& binaries, Winners& winners, Choices& choices) {
-  const auto lifetimes = findLifetimes(race.plan);
+  const auto lifetimes = findLifetimes(race.plan, race.backend.target());
   bool lawful = true;
   forEachStage(race.plan.stages, [&](const Stage& stage) {
     // Guessed sizes may break the model's rules, and then its kernels would reach outside their tensors.

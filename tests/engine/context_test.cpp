@@ -87,6 +87,27 @@ TEST_P(Running, KeepsRunsApartThatAreEnqueuedWithoutWaiting) {
     EXPECT_TRUE(isClose(download(buffers[run], expected[run].shape()), expected[run], 1e-3)) << run;
 }
 
+TEST_P(Running, AddsToAResidualStreamOnceAtAnyWidth) {
+  for (const int64_t width : {12, 27, 100}) {
+    Tensor identity(DataType::Float32, {width, width});
+    for (int64_t k = 0; k < width; ++k) identity.mutableValues<float>()[k * width + k] = 1;
+    Model model;
+    model.input("x", "n " + std::to_string(width))
+        .weight("identity", identity)
+        .weight("one", Tensor({}, std::vector{1.0F}))
+        .node("MatMul", "x identity", "stream")
+        .node("MatMul", "stream identity", "inner")
+        .node("MatMul", "inner identity", "update")
+        .node("Add", "update one", "biased")
+        .node("Add", "biased stream", "sum")
+        .node("MatMul", "sum identity", "y");
+    const Tensor x = noise({5, width}, 1);
+    std::vector<float> expected;
+    for (const float value : x.values<float>()) expected.push_back(2 * value + 1);
+    EXPECT_TRUE(isClose(build(model.network).run({{"x", x}}).at("y"), Tensor(x.shape(), expected))) << width;
+  }
+}
+
 TEST_P(Running, StaysRightThroughMoreShapesThanItRemembers) {
   const Perceptron model;
   Context context = build(model.network()).createContext();
