@@ -315,13 +315,31 @@ class Generator(Builder):
             first = self.value(first.shape, self.random.choice(["Add", "Mul"]), first, other)
         return first
 
+    def residual(self, x):
+        require(x.rank > 0)
+        width = self.random.choice([4, 8, 24])
+        hidden = self.value(
+            resized(x.shape, -1, width), "Mul", self.unary(self.linear(x, width)), self.linear(x, width)
+        )
+        return self.value(x.shape, "Add", x, self.linear(hidden, x.shape[-1]))
+
+    def rotate(self, x, half, cos, sin):
+        """A rotary embedding."""
+        last = self.constant([-1])
+        first, second = (self.node("Slice", x, self.constant([n]), self.constant([n + half]), last) for n in (0, half))
+        turned = self.node("Concat", self.node("Neg", second), first, axis=-1)
+        return self.value(x.shape, "Add", self.node("Mul", x, cos), self.node("Mul", turned, sin))
+
     def attention(self, x):
         require(x.rank > 1 and (x.shape > 0).all())
-        if x.rank == 3 and self.chance(0.6):
+        if x.rank == 3 and self.chance(0.7):
             heads, depth = self.random.choice([(1, 8), (2, 4), (2, 8), (3, 16), (2, 5)])
             shape, split = sizes(*x.shape[:2], heads, depth), self.constant([0, 0, heads, depth])
             parts = [self.value(shape, "Reshape", self.linear(x, heads * depth), split) for _ in range(3)]
             q, k, v = (self.transpose(part, [0, 2, 1, 3]) for part in parts)
+            if depth % 2 == 0 and self.chance(0.5):
+                tables = [self.fresh(self.broadcastable(resized(q.shape, 1, 1))) for _ in range(2)]
+                q, k = (self.rotate(part, depth // 2, *tables) for part in (q, k))
         else:
             keys = x.shape if self.chance(0.5) else resized(x.shape, -2, np.maximum(self.size(), 1))
             keys = resized(keys, 0, 1) if x.rank > 2 and self.chance(0.2) else keys
@@ -401,8 +419,8 @@ class Generator(Builder):
 
     OPERATORS = {
         unary: 5, binary: 10, scale: 1, expand: 2, transpose: 6, reshape: 6, slice: 5, concat: 3, gather: 3, pad: 2,
-        tile: 1, reduce: 4, center: 2, softmax: 2, norm: 3, matmul: 5, siblings: 2, attention: 3, window: 5, pick: 1,
-        branch: 1,
+        tile: 1, reduce: 4, center: 2, softmax: 2, norm: 3, matmul: 5, siblings: 2, residual: 3, attention: 4, window: 5,
+        pick: 1, branch: 1,
     }  # fmt: skip
 
     def grow(self, count):
