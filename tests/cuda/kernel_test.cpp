@@ -127,7 +127,12 @@ class Kernels : public testing::TestWithParam<Family> {};
 TEST_P(Kernels, MatchPlainLoopsInEveryMode) {
   if (deviceCount() == 0) GTEST_SKIP() << "there is no GPU";
   const auto backend = createBackend(0, {}, {});
-  for (const KernelCase& sample : GetParam().cases()) Bench(sample, *backend).expectEachModeRight();
+  // A sanitizer is too slow for all cases, so a pattern can pick some.
+  const char* pattern = std::getenv("TENON_KERNEL_CASES");  // NOLINT(concurrency-mt-unsafe)
+  for (const KernelCase& sample : GetParam().cases()) {
+    if (pattern == nullptr || std::regex_search(sample.name, std::regex(pattern)))
+      Bench(sample, *backend).expectEachModeRight();
+  }
 }
 
 TEST_P(Kernels, CompileForEachArchitectureWithoutSpillsOrStalls) {
