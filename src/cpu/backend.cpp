@@ -1,4 +1,4 @@
-// The CPU's driver, back end and launch lists, and the kernel of Compact.
+// The CPU's driver, back end and launch lists.
 #include "cpu/backend.h"
 
 #include <sys/mman.h>
@@ -50,30 +50,6 @@ class Driver : public plan::Driver {
   }
 };
 
-class CompactJob : public Job {
- public:
-  CompactJob(const plan::Step& step, const sym::Bindings& sizes, int /*threads*/)
-      : mask_(step, 0, sizes), result_(step, 1, sizes) {
-    taskCount_ = 1;
-  }
-
-  void run(int64_t /*task*/, const Frame& frame) const override {
-    const bool* mask = mask_.data<bool>(frame.addresses);
-    auto* result = result_.data<int64_t>(frame.addresses);
-    int64_t count = 0;
-    // Writing every position, and keeping only the true ones, leaves no branch to mispredict.
-    for (int64_t position = 0, size = mask_.shape[0]; position < size; ++position) {
-      result[1 + count] = position;
-      count += mask[position] ? 1 : 0;
-    }
-    result[0] = count;
-  }
-
- private:
-  BoundOperand mask_;
-  BoundOperand result_;
-};
-
 class LaunchList : public plan::LaunchList {
  public:
   LaunchList(std::vector<std::unique_ptr<Job>> jobs, std::shared_ptr<ThreadPool> pool)
@@ -103,10 +79,6 @@ class LaunchList : public plan::LaunchList {
   std::shared_ptr<void> scratch_;
 };
 
-std::shared_ptr<Kernel> makeCompactKernel(const plan::Step& step, std::shared_ptr<ThreadPool> pool) {
-  return std::make_shared<PlainKernel<CompactJob>>(step, std::move(pool));
-}
-
 struct Method {
   std::string_view tactic;
   KernelFactory* make;
@@ -115,7 +87,7 @@ struct Method {
 Method methodOf(const plan::Step& step) {
   if (std::holds_alternative<ir::Map>(step.primitive)) return {"tiles", makeLoopKernel};
   if (std::holds_alternative<ir::Attention>(step.primitive)) return {"blocked", makeAttentionKernel};
-  if (std::holds_alternative<ir::Compact>(step.primitive)) return {"serial", makeCompactKernel};
+  if (ir::Node{step.primitive}.standsAlone()) return {"serial", makeStandaloneKernel};
   return {"onednn", makeProductKernel};
 }
 

@@ -111,6 +111,7 @@ using KernelFactory = std::shared_ptr<Kernel>(const plan::Step& step, std::share
 KernelFactory makeLoopKernel;
 KernelFactory makeProductKernel;
 KernelFactory makeAttentionKernel;
+KernelFactory makeStandaloneKernel;
 
 /// Whether makeProductKernel takes the convolution.
 bool runsConvolution(const ir::Node& node);

@@ -14,7 +14,7 @@ constexpr int64_t shortestProductDepth = 8;
 std::vector<Candidate> candidatesFor(const plan::Step& step, const Architecture& architecture,
                                      const sym::Bindings& sizes) {
   const auto family = std::holds_alternative<ir::Map>(step.primitive)         ? loopCandidates
-                      : std::holds_alternative<ir::Compact>(step.primitive)   ? compactCandidates
+                      : ir::Node{step.primitive}.standsAlone()                ? standaloneCandidates
                       : std::holds_alternative<ir::Attention>(step.primitive) ? attentionCandidates
                                                                               : gemmCandidates;
   std::vector<Candidate> candidates = family({step, architecture, sizes});

@@ -24,7 +24,7 @@ struct Problem {
 };
 
 std::vector<Candidate> loopCandidates(const Problem& problem);
-std::vector<Candidate> compactCandidates(const Problem& problem);
+std::vector<Candidate> standaloneCandidates(const Problem& problem);
 std::vector<Candidate> gemmCandidates(const Problem& problem);
 std::vector<Candidate> attentionCandidates(const Problem& problem);
 /// Those of the last two that use mma.sync, for types and head sizes that tensor cores take.

@@ -1,4 +1,4 @@
-// Generates the kernels of loops.cuh and compact.cuh.
+// Generates the kernels of loops.cuh.
 #include <algorithm>
 #include <cmath>
 
@@ -173,19 +173,6 @@ std::vector<Candidate> loopCandidates(const Problem& problem) {
     break;
   }
   return candidates;
-}
-
-std::vector<Candidate> compactCandidates(const Problem& problem) {
-  const auto generate = [&step = problem.step] {
-    SourceWriter writer(step);
-    writer.operand("mask", step.operands[0]);
-    writer.operand("result", step.operands[1]);
-    writer.size("length", step.operands[0].shape[0]);
-    writer.spec().tasks = 1;
-    writer.spec().threads = 1024;
-    return std::move(writer).finish("compact", "compact", 1024);
-  };
-  return {{"compact", 0, generate}};
 }
 
 }  // namespace tenon::cuda

@@ -42,6 +42,8 @@ Executor::Executor(const Engine::State& engine, std::optional<sym::Bindings> lar
         const plan::Buffer& buffer = engine.plan.buffers[slot.buffer];
         if (slot.isWritten && buffer.role == plan::Buffer::Role::Output)
           stages_[stage.id].outputs.push_back(buffer.index);
+        if (slot.isWritten && buffer.role == plan::Buffer::Role::Iterated)
+          stages_[stage.id].iterated.push_back(slot.buffer);
       }
     }
   });
@@ -62,6 +64,7 @@ void Executor::runStages(const std::vector<plan::Stage>& stages, const Run& run)
       addresses_[lifetime.buffer] = arena + instance.arena.offsets[k++];
     }
     for (const size_t output : stages_[stage.id].outputs) placeOutput(output, run);
+    for (const size_t buffer : stages_[stage.id].iterated) placeIterated(buffer, run);
     if (run.profile != nullptr) {
       instance.launches->run(addresses_, faultOf(stage), run.stream);
       const auto times =
@@ -78,6 +81,7 @@ void Executor::runStages(const std::vector<plan::Stage>& stages, const Run& run)
     instance.launches->run(addresses_, faultOf(stage), run.stream);
     if (const auto* binding = std::get_if<plan::Binding>(&stage.ending)) read(*binding, run);
     if (const auto* branch = std::get_if<plan::Branch>(&stage.ending)) follow(*branch, run);
+    if (const auto* loop = std::get_if<plan::Loop>(&stage.ending)) iterate(*loop, run);
   }
 }
 

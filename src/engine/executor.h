@@ -1,6 +1,7 @@
 // Runs an engine's stages: finds each one's launch list and memory for the current sizes, and follows the control flow.
 #pragma once
 
+#include <array>
 #include <list>
 
 #include "engine/engine_state.h"
@@ -12,6 +13,8 @@ class GrowingBuffer {
  public:
   /// The contents are lost if it grows.
   std::byte* reserve(plan::Driver& driver, size_t bytes);
+  /// Keeps the first `kept` bytes, and to do so waits for the stream if it grows.
+  std::byte* extend(plan::Driver& driver, size_t bytes, size_t kept, StreamHandle stream);
 
  private:
   std::shared_ptr<void> memory_;
@@ -59,6 +62,19 @@ class Executor {
     GrowingBuffer memory;
     /// The plan's outputs that the stage writes.
     std::vector<size_t> outputs;
+    /// And the Iterated buffers.
+    std::vector<size_t> iterated;
+  };
+
+  /// Where the iterations of a loop put one of their results.
+  struct IteratedState {
+    /// A carried value takes turns between the two. The first alone holds rows.
+    std::array<GrowingBuffer, 2> memory;
+    int64_t iteration = 0;
+    /// For a result that becomes rows: its shape, which must stay what it first was.
+    const sym::Dims* rowShape = nullptr;
+    Shape firstShape;
+    const plan::Loop* loop = nullptr;
   };
 
   struct Run {
@@ -74,6 +90,8 @@ class Executor {
   void placeOutput(size_t output, const Run& run);
   void read(const plan::Binding& binding, const Run& run);
   void follow(const plan::Branch& branch, const Run& run);
+  void iterate(const plan::Loop& loop, const Run& run);
+  void placeIterated(size_t buffer, const Run& run);
   int32_t* faultOf(const plan::Stage& stage) const { return static_cast<int32_t*>(faults_.get()) + stage.id; }
 
   const Engine::State& engine_;
@@ -82,6 +100,8 @@ class Executor {
   std::vector<void*> addresses_;
   std::vector<StageState> stages_;
   std::vector<GrowingBuffer> outputs_;
+  /// By buffer number.
+  std::map<size_t, IteratedState> iterated_;
   std::shared_ptr<void> faults_;
 };
 

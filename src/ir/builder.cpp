@@ -292,6 +292,16 @@ Value Builder::reduce(ScalarOp op, Value value, std::vector<size_t> axes) {
 
 Value Builder::compact(Value mask) { return add(Compact{}, {mask}, DataType::Int64, {mask->shape[0] + 1}); }
 
+Value Builder::scatter(Value data, Value rows, Value updates, Scatter options) {
+  return sym::product(updates->shape) == 0 ? data : add(options, {rows, updates, data}, data->type, data->shape);
+}
+
+Value Builder::scan(Value value, Scan options) {
+  return value->shape[1] == 1 ? value : add(options, {value}, value->type, value->shape);
+}
+
+Value Builder::sort(Value keys, Sort options) { return add(options, {keys}, DataType::Int64, keys->shape); }
+
 Value Builder::matMul(Value a, Value b, DataType result) {
   Dims shape = a->shape;
   shape.back() = b->shape[b->rank() - 2];
@@ -333,6 +343,17 @@ std::vector<Value> Builder::branch(If branches, std::vector<Value> inputs) {
   std::vector<Value> results;
   for (size_t k = 0; k < added.shapes.size(); ++k) {
     results.push_back(add(Result{k}, {node}, added.whenTrue->outputs[k]->type, added.shapes[k]));
+  }
+  return results;
+}
+
+std::vector<Value> Builder::loop(const Loop& loop, std::vector<Value> inputs) {
+  Value node = add(loop, std::move(inputs), DataType::Bool, {});
+  std::vector<Value> results;
+  for (Value output : loop.body->outputs) {
+    const size_t k = results.size();
+    const Dims shape = k < loop.carried ? loop.body->inputs[k]->shape : Dims{loop.count, rowLength(output->shape)};
+    results.push_back(add(Result{k}, {node}, output->type, shape));
   }
   return results;
 }

@@ -50,6 +50,9 @@ class Builder {
   Value gather(Value data, std::vector<Value> positions);
   Value reduce(ScalarOp op, Value value, std::vector<size_t> axes);
   Value compact(Value mask);
+  Value scatter(Value data, Value rows, Value updates, Scatter options);
+  Value scan(Value value, Scan options);
+  Value sort(Value keys, Sort options);
 
   Value matMul(Value a, Value b, DataType result);
   /// `positions` is the result's spatial shape.
@@ -63,6 +66,7 @@ class Builder {
   void bind(Value integers, Dims symbols);
   /// Returns the Results.
   std::vector<Value> branch(If branches, std::vector<Value> inputs);
+  std::vector<Value> loop(const Loop& loop, std::vector<Value> inputs);
 
   /// `node` on other inputs of the same shapes.
   Value copy(const Node& node, std::vector<Value> inputs);

@@ -19,6 +19,9 @@ std::string attributesOf(const View& view) { return sym::toString(view.position)
 std::string attributesOf(const Concat& concat) { return fmt::format("axis {}", concat.axis); }
 std::string attributesOf(const Check& check) { return check.condition.toString(); }
 std::string attributesOf(const Bind& bind) { return sym::toString(bind.symbols); }
+std::string attributesOf(const Scatter& scatter) { return std::string(scatter.op ? infoOf(*scatter.op).function : ""); }
+std::string attributesOf(const Scan& scan) { return std::string(scan.function()); }
+std::string attributesOf(const Sort& sort) { return sort.descending ? "descending" : ""; }
 std::string attributesOf(const auto& /*plain*/) { return ""; }
 
 std::string attributesOf(const Constant& constant) {
@@ -49,6 +52,11 @@ std::string attributesOf(const Norm& norm) {
 std::string attributesOf(const If& branches) {
   return fmt::format("{} {{\n{}}} else {{\n{}}}", branches.condition.toString(), toString(*branches.whenTrue),
                      toString(*branches.whenFalse));
+}
+
+std::string attributesOf(const Loop& loop) {
+  return fmt::format("{} of {} carrying {} {{\n{}}} while {}", loop.count.toString(), loop.limit.toString(),
+                     loop.carried, toString(*loop.body), loop.proceeds.toString());
 }
 
 std::string namesOf(const std::vector<Value>& values) {
@@ -83,6 +91,21 @@ bool isWellFormed(const Node& node) {
     return node.inputs.size() == node.inputs[0]->rank() + 1 && all(1, sameShape) &&
            all(1, [](Value input) { return input->type == DataType::Int64; });
   }
+  const bool combines = sizeOf(node.type) >= 4;
+  if (const auto* scatter = node.as<Scatter>()) {
+    return node.rank() == 2 && node.inputs[0]->type == DataType::Int64 && node.inputs[1]->type == node.type &&
+           node.inputs[1]->shape == Dims{node.inputs[0]->shape.at(0), node.shape[1]} && (!scatter->op || combines);
+  }
+  if (node.is<Scan>()) return node.rank() == 3 && combines;
+  if (node.is<Sort>()) return node.rank() == 2 && !isNarrowFloat(node.inputs[0]->type);
+  if (const auto* loop = node.as<Loop>()) {
+    const Graph& body = *loop->body;
+    const auto alike = [](Value a, Value b) { return a->type == b->type && a->rank() == b->rank(); };
+    return loop->carried <= std::min(body.inputs.size(), body.outputs.size()) &&
+           std::ranges::equal(node.inputs, body.inputs, alike) &&
+           std::ranges::equal(std::span(body.inputs).first(loop->carried), std::span(body.outputs).first(loop->carried),
+                              alike);
+  }
   if (node.isHeavy()) {
     const auto operands = std::span(node.inputs).first(node.is<Attention>() ? 3 : 2);
     return node.rank() >= 2 && std::ranges::all_of(operands, [&](Value input) {
@@ -100,10 +123,14 @@ bool Constant::operator==(const Constant& other) const {
   return tensor.size() <= smallTensorLimit && std::memcmp(tensor.data(), other.tensor.data(), tensor.byteSize()) == 0;
 }
 
+std::string_view Scan::function() const {
+  return kind == Kind::Sum ? "add" : kind == Kind::Product ? "mul" : "logAddExp";
+}
+
 std::string_view nameOf(const Primitive& primitive) {
   constexpr std::array<std::string_view, std::variant_size_v<Primitive>> names{
-      "input",  "constant", "iota",      "map",  "view",  "concat", "gather", "reduce", "compact",
-      "matmul", "conv",     "attention", "norm", "check", "bind",   "if",     "result"};
+      "input", "constant", "iota", "map",       "view", "concat", "gather", "reduce", "compact", "scatter", "scan",
+      "sort",  "matmul",   "conv", "attention", "norm", "check",  "bind",   "if",     "loop",    "result"};
   return names.at(primitive.index());
 }
 
@@ -129,6 +156,7 @@ void verify(const Graph& graph) {
       verify(*branches->whenTrue);
       verify(*branches->whenFalse);
     }
+    if (const auto* loop = node->as<Loop>()) verify(*loop->body);
   }
 }
 

@@ -71,6 +71,30 @@ struct Compact {
   bool operator==(const Compact&) const = default;
 };
 
+/// From int64 rows [n], updates [n, width] and data [rows, width] to the data with each update in its row: in place of
+/// what is there, or combined with it by Add, Mul, Min or Max. Only numbers of 32 or 64 bits are combined. A row out of
+/// range is skipped, and reported when the context synchronizes.
+struct Scatter {
+  std::optional<ScalarOp> op;
+  bool operator==(const Scatter&) const = default;
+};
+
+/// The running totals along the middle axis of [outer, length, inner], of numbers of 32 or 64 bits.
+struct Scan {
+  enum class Kind : uint8_t { Sum, Product, LogSumExp };
+  Kind kind;
+  /// The function of scalar_math.h that combines two totals.
+  std::string_view function() const;
+  bool operator==(const Scan&) const = default;
+};
+
+/// From [rows, length] to the int64 positions that put each row in order. It is stable, and NaN is the largest value.
+/// It takes no 16-bit floats.
+struct Sort {
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
 /// From [..., M, K] and [..., N, K], with equal leading dimensions, to [..., M, N]. Like Conv and Attention, it
 /// accumulates 16-bit floats in FP32, and its result may be FP32 too.
 struct MatMul {
@@ -136,14 +160,33 @@ struct If {
   bool operator==(const If&) const = default;
 };
 
-/// One output of the If that is its input.
+/// Runs a graph again and again. Its inputs are the node's, except that the first `carried` outputs of an iteration
+/// replace the first inputs of the next. A dimension on which they differ is a symbol that this node binds.
+///
+/// The Results are the last carried values, and then for each other output a matrix with a row for each iteration.
+struct Loop {
+  /// The most iterations.
+  Expr limit;
+  /// After an iteration: whether another may follow.
+  Expr proceeds;
+  /// How many there were: the limit if `proceeds` is 1, and otherwise a symbol that this node binds.
+  Expr count;
+  size_t carried;
+  std::shared_ptr<const Graph> body;
+  bool operator==(const Loop&) const = default;
+};
+
+/// The length of a Loop's rows for an output of that shape, which keeps each row aligned for vector stores.
+inline Expr rowLength(const Dims& shape) { return sym::ceilDiv(sym::product(shape), 16) * 16; }
+
+/// One output of the If or Loop that is its input.
 struct Result {
   size_t index;
   bool operator==(const Result&) const = default;
 };
 
-using Primitive = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Reduce, Compact, MatMul, Conv,
-                               Attention, Norm, Check, Bind, If, Result>;
+using Primitive = std::variant<Input, Constant, Iota, Map, View, Concat, Gather, Reduce, Compact, Scatter, Scan, Sort,
+                               MatMul, Conv, Attention, Norm, Check, Bind, If, Loop, Result>;
 
 struct Node {
   template <typename T>
@@ -156,8 +199,12 @@ struct Node {
   }
   bool isMap(ScalarOp op) const { return is<Map>() && as<Map>()->op == op; }
   bool isHeavy() const { return is<MatMul, Conv, Attention>(); }
+  /// Whether it is a kernel of its own on dense tensors, which nothing fuses with.
+  bool standsAlone() const { return is<Compact, Scatter, Scan, Sort>(); }
+  /// Whether the host must step in before what follows it can be launched.
+  bool endsStage() const { return is<Bind, If, Loop>(); }
   /// Whether it matters even if nothing reads it.
-  bool hasEffect() const { return is<Check, Bind, If>(); }
+  bool hasEffect() const { return is<Check>() || endsStage(); }
   size_t rank() const { return shape.size(); }
 
   Primitive primitive;

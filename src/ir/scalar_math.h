@@ -253,4 +253,17 @@ T atanh(T x) {
   return ::atanh(x);
 }
 
+/// log(exp(a) + exp(b)).
+template <typename T>
+T logAddExp(T a, T b) {
+  const T larger = max(a, b);
+  return larger + log1p(a == b ? static_cast<T>(1) : exp(min(a, b) - larger));
+}
+
+/// The order of a sort, in which NaN is the largest value.
+template <typename T>
+bool sortsBefore(T a, T b) {
+  return a < b || (isNan(b) && !isNan(a));
+}
+
 }  // namespace tenon::scalar

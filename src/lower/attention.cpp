@@ -1,4 +1,5 @@
 // Attention, its segmented form for vision encoders, and rotary embeddings.
+#include "lower/graph.h"
 #include "lower/matrix.h"
 #include "lower/operators.h"
 
@@ -137,6 +138,30 @@ Values attention(Node& node) {
   return {joinHeads(results[0], rank), keys, values, results[1]};
 }
 
+/// Attention whose scores and weights each pass through a graph, if the node has one.
+Value flexAttention(Node& node) {
+  const Value q = node.input(0, 4, 4);
+  const Value keys =
+      conform(node.input(1), {q.size(0), node.input(1, 4, 4).size(1), node.input(1).size(2), q.size(3)}, "the keys");
+  const Value values = conform(node.input(2), replaced(keys.shape(), 3, node.input(2, 4, 4).size(3)), "the values");
+  const Expr sharing = node.divide(q.size(1), keys.size(1), "the number of query heads");
+  const auto shared = [&](Value x) {
+    return remap(x, 1, q.size(1), [&](const Expr& head) { return floorDiv(head, sharing); });
+  };
+  const auto modified = [&](std::string_view name, Value x) {
+    if (!node.has(name)) return x;
+    const Values outputs = lowerBody(node, node.graph(name), node.scope(), {x}, std::identity());
+    if (outputs.size() != 1) fail("'{}' must have one output", name);
+    return conform(outputs[0], x.shape(), name);
+  };
+  const Value products = matMul(q, transposed(shared(keys)));
+  const Value scores =
+      node.has("scale") ? products * node.real("scale") : products / sqrt(iota(node.scope(), q.type(), {}, q.size(3)));
+  const Value weights = normalize(modified("score_mod", cast(scores, node.type("softmax_precision", q.type()))),
+                                  ir::Norm::Kind::Softmax, {3});
+  return matMul(cast(modified("prob_mod", weights), q.type()), shared(values));
+}
+
 /// Attention within each segment of one packed sequence. The first three inputs have that [tokens, heads, depth].
 Value attendWithinSegments(const Node& node, const Dims& shape, Value offsets, float scale) {
   const auto operand = [&](size_t index) {
@@ -208,6 +233,7 @@ Operators attentionOperators() {
       {"RotaryEmbedding", "float same same index?", rotaryEmbedding, Widened},
       {"trt::TRT_Attention", "float same same any? index index", trtAttention, AsGiven,
        "Packed sequences only, with no mask, and equal offsets for queries and keys"},
+      {"ai.onnx.preview::FlexAttention", "float same same", flexAttention, Widened},
       {"trt::ViTAttentionPlugin", "float same same index any?", vitAttentionPlugin},
       {"trt_edgellm::ViTAttentionPlugin", "float same same index any?", vitAttentionPlugin},
   };

@@ -1,24 +1,13 @@
 // If: one branch inline where only one can run, and otherwise a graph for each.
 #include <algorithm>
 
-#include "ir/query.h"
 #include "lower/graph.h"
 #include "lower/operators.h"
 #include "lower/schedule.h"
+#include "lower/subgraph.h"
 
 namespace tenon::lower {
 namespace {
-
-/// The value's twin in `inner` if it needs no memory of the enclosing graph, so that it still folds there.
-std::optional<Value> recreate(Value value, Scope& inner) {
-  const ir::Value node = value.node();
-  const ir::Viewed viewed = ir::peel(node);
-  if (const auto* formula = node->as<ir::Iota>()) return iota(inner, node->type, node->shape, formula->formula);
-  if (const auto* constant = viewed.base->as<ir::Constant>()) {
-    return view({inner, inner.builder().constant(constant->tensor)}, node->shape, viewed.position);
-  }
-  return std::nullopt;
-}
 
 class Conditional {
  public:
@@ -48,12 +37,8 @@ class Conditional {
     Scope inner = node_.scope().branch();
     Environment captured;
     inputs.clear();
-    for (const std::string_view name : names_) {
-      const Value outer = node_.environment().at(name);
-      const std::optional<Value> twin = recreate(outer, inner);
-      if (!twin) inputs.push_back(outer.node());
-      captured.emplace(name, twin ? *twin : Value(inner, inner.builder().input(outer.type(), outer.shape())));
-    }
+    for (const std::string_view name : names_)
+      captured.emplace(name, capture(node_.environment().at(name), inner, inputs));
     const Values outputs = lowerGraph(graphOf(side), inner, std::move(captured), node_.network());
     return std::make_shared<const ir::Graph>(std::move(inner.builder()).finish(nodesOf(outputs)));
   }

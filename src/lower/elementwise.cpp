@@ -127,7 +127,7 @@ Operators elementwiseOperators() {
       {"Floor", "number", rounding<Floor>},
       {"Greater", "any same", [](Node& node) { return less(node.input(1), node.input(0)); }},
       {"GreaterOrEqual", "any same", [](Node& node) { return lessEqual(node.input(1), node.input(0)); }},
-      {"Identity", "any", [](Node& node) { return node.input(0); }},
+      {"Identity", "value", [](Node& node) { return node.input(0); }},
       {"IsInf", "float", isInf},
       {"IsNaN", "float", unary<IsNan>},
       {"Less", "any same", combine<Less>},

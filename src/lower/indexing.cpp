@@ -56,14 +56,6 @@ Value gatherTuples(Node& node) {
   return gather(data, where);
 }
 
-/// The positions at which a mask of rank 1 is true.
-Value positionsOfTrue(Value mask) {
-  if (mask.size(0) == 0) return fill(mask.scope(), DataType::Int64, 0, {0});
-  const Value compacted(mask.scope(), mask.builder().compact(mask.node()));
-  const Expr count = mask.scope().bind(slice(compacted, 0, 0, 1).node(), {0, mask.size(0).range().max});
-  return slice(compacted, 0, 1, count);
-}
-
 Value nonZero(Node& node) {
   const Value x = node.input(0);
   const Value offsets = insertAxis(positionsOfTrue(flatten(cast(x, DataType::Bool))), 0);

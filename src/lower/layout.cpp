@@ -13,6 +13,11 @@ Value respell(Value value, const Dims& shape) {
   return value.shape() == shape ? value : view(value, shape, sym::indicesOf(shape));
 }
 
+/// In at least 32 bits.
+Value combinable(Value value) {
+  return sizeOf(value.type()) >= 4 || isFloat(value.type()) ? widen(value) : cast(value, DataType::Int32);
+}
+
 }  // namespace
 
 Dims part(const Dims& dims, size_t first, std::optional<size_t> last) {
@@ -143,6 +148,32 @@ Value takeAlong(Value data, size_t axis, Value indices) {
     where.push_back(source == axis ? indices : positions(data.scope(), indices.shape(), source));
   }
   return gather(data, where);
+}
+
+Value positionsOfTrue(Value mask) {
+  if (mask.size(0) == 0) return fill(mask.scope(), DataType::Int64, 0, {0});
+  const Value compacted(mask.scope(), mask.builder().compact(mask.node()));
+  const Expr count = mask.scope().bind(slice(compacted, 0, 0, 1).node(), {0, mask.size(0).range().max});
+  return slice(compacted, 0, 1, count);
+}
+
+Value scatterRows(Value data, Value rows, Value updates, std::optional<ScalarOp> op) {
+  const auto operand = [&](Value value) { return (op ? combinable(value) : value).node(); };
+  return cast({data.scope(), data.builder().scatter(operand(data), rows.node(), operand(updates), {op})}, data.type());
+}
+
+Value runningTotals(Value value, size_t axis, ir::Scan::Kind kind) {
+  const Dims& shape = value.shape();
+  const Value lines = reshape(combinable(value),
+                              {sym::product(part(shape, 0, axis)), shape[axis], sym::product(part(shape, axis + 1))});
+  return cast(reshape({value.scope(), value.builder().scan(lines.node(), {kind})}, shape), value.type());
+}
+
+Value sortedPositions(Value keys, size_t axis, bool descending) {
+  const size_t last = keys.rank() - 1;
+  const Value moved = moveAxis(widen(keys), axis, last);
+  const Value rows = reshape(moved, {sym::product(part(moved.shape(), 0, last)), keys.size(axis)});
+  return moveAxis(reshape({keys.scope(), keys.builder().sort(rows.node(), {descending})}, moved.shape()), last, axis);
 }
 
 Value wrapIndices(Value indices, const Expr& size) {

@@ -43,6 +43,14 @@ Value gather(Value data, const Values& positions);
 Value take(Value data, size_t axis, Value indices);
 /// As take, but each of `indices`, which has the result's shape, picks a single element.
 Value takeAlong(Value data, size_t axis, Value indices);
+/// The positions at which a mask of rank 1 is true.
+Value positionsOfTrue(Value mask);
+/// As ir::Scatter, for any type.
+Value scatterRows(Value data, Value rows, Value updates, std::optional<ScalarOp> op = {});
+/// As ir::Scan, for any type and axis.
+Value runningTotals(Value value, size_t axis, ir::Scan::Kind kind);
+/// As ir::Sort, for any type and axis.
+Value sortedPositions(Value keys, size_t axis, bool descending = false);
 /// As int64, with the negative ones counted back from `size`.
 Value wrapIndices(Value indices, const Expr& size);
 

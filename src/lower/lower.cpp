@@ -1,6 +1,8 @@
 // Checks a network as a whole, then lowers its nodes in rounds until its inputs' dimensions are settled.
 #include "lower/lower.h"
 
+#include <algorithm>
+
 #include "lower/graph.h"
 #include "lower/operators.h"
 #include "lower/schedule.h"
@@ -58,6 +60,14 @@ Lowered lowerRound(const Network& network, Symbols& symbols, const ir::ConstantE
   }
 
   const Values outputs = lowerGraph(network.graph, scope, std::move(environment), network);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (outputs[index].isTensor()) continue;
+    const std::string& name = network.graph.outputs[index].name;
+    const auto producer = std::ranges::find_if(
+        network.graph.nodes, [&](const tenon::Node& node) { return std::ranges::count(node.outputs, name) > 0; });
+    fail("{}: '{}' is a sequence or an empty optional, but a model's outputs must be tensors", describe(*producer),
+         name);
+  }
   lowered.graph = std::move(scope.builder()).finish(nodesOf(outputs));
   lowered.inputSymbolCount = symbols.inputCount();
   lowered.symbolCount = symbols.count();
@@ -97,8 +107,21 @@ Values lowerGraph(const Graph& graph, Scope& scope, Environment environment, con
     if (output.name.empty()) fail("an output has no name");
     define(output.name);
     const Value value = environment.at(output.name);
-    outputs.push_back(cast(value, output.type.value_or(value.type())));
+    outputs.push_back(value.isTensor() && output.type ? cast(value, *output.type) : value);
   }
+  return outputs;
+}
+
+Values lowerBody(const Node& node, const Graph& body, Scope& scope, const Values& inputs,
+                 const std::function<Value(Value)>& import) {
+  if (body.inputs.size() != inputs.size())
+    fail("its body must have {} inputs, not {}", inputs.size(), body.inputs.size());
+  Environment environment;
+  for (size_t k = 0; k < inputs.size(); ++k) environment.emplace(body.inputs[k].name, inputs[k]);
+  for (const std::string_view name : scheduleOf(body).captures)
+    environment.emplace(name, import(node.environment().at(name)));
+  Values outputs = lowerGraph(body, scope, std::move(environment), node.network());
+  scope.enter(node.source());
   return outputs;
 }
 

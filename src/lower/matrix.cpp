@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "lower/operators.h"
+#include "lower/subgraph.h"
 
 namespace tenon::lower {
 namespace {
@@ -158,6 +159,41 @@ Value einsum(Node& node) {
   return arrange(keepOnly(product.value(), result, sizes), result, sizes);
 }
 
+/// The weights are read where they lie, a row of products for each choice of a group.
+Value groupedMatMul(Node& node) {
+  const Value x = node.input(0, 2, 2);
+  const Value given = node.flag("transB") ? node.input(1, 3, 3) : transposed(node.input(1, 3, 3));
+  const Value weights = conform(given, replaced(given.shape(), 2, x.size(1)), "the weights");
+  const Value groups =
+      conform(cast(node.input(2), DataType::Int64), {x.size(0), node.input(2, 2, 2).size(1)}, "the indices");
+  const Value products = take(weights, 0, groups) * insertAxis(insertAxis(x, 1), 1);
+  const Value y = reshape(sum(products, {3}), part(products.shape(), 0, 3));
+  return node.hasInput(3) ? y + take(conform(node.input(3), part(weights.shape(), 0, 2), "the bias"), 0, groups) : y;
+}
+
+/// Gaussian elimination with partial pivoting.
+Value determinant(Node& node) {
+  const Dims leading = part(node.input(0, 2).shape(), 0, node.input(0).rank() - 2);
+  const Expr size = node.input(0).shape().back();
+  const Value matrices =
+      reshape(conform(node.input(0), join({leading, {size, size}}), "the input"), {sym::product(leading), size, size});
+  const auto eliminate = [&](Iteration& iteration) {
+    const Value k = iteration.number;
+    const Value a = iteration.carried[1];
+    const Value row = positions(k.scope(), {a.size(0), size, 1}, 1);
+    const Value weight = select(less(row, k), -1, abs(insertAxis(take(a, 2, k), 2)));
+    const Value best = minimum(select(less(weight, maximum(weight, {1})), size - 1, max(row, k)), {1});
+    const Value source = select(equal(row, k), best, select(equal(row, best), k, row));
+    const Value swapped = takeAlong(a, 1, broadcastTo(source, a.shape()));
+    const Value column = insertAxis(take(swapped, 2, k), 2);
+    const Value pivot = insertAxis(take(column, 1, k), 1);
+    iteration.carried = {iteration.carried[0] * select(equal(best, k), pivot, -pivot),
+                         swapped - select(equal(pivot, 0), 0, column / pivot) * insertAxis(take(swapped, 1, k), 1)};
+  };
+  const Value one = fill(node.scope(), matrices.type(), 1, {matrices.size(0), 1, 1});
+  return reshape(iterate(node.scope(), size, {one, matrices}, eliminate).front(), leading);
+}
+
 }  // namespace
 
 Value matMul(Value a, Value b, DataType result) {
@@ -185,8 +221,10 @@ Value matMul(Value a, Value b, DataType result) {
 
 Operators matrixOperators() {
   return {
+      {"Det", "float", determinant, Precision::Widened},
       {"Einsum", "number same*", einsum, Precision::AsGiven, "Multiplies from left to right"},
       {"Gemm", "number same same?", gemm},
+      {"GroupedMatMul", "float same index same?", groupedMatMul, Precision::Widened, "Uses no tensor cores"},
       {"MatMul", "number same", [](Node& node) { return matMul(node.input(0, 1), node.input(1, 1)); }},
   };
 }

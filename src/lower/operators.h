@@ -17,8 +17,8 @@ enum class Precision : uint8_t {
 struct Operator {
   /// The type, after "domain::" unless it is a standard operator.
   std::string_view name;
-  /// A word for each input: any, number, float, integer, index (int32 or int64), bool, or same (as the first input).
-  /// "?" after it marks an optional input, and "*" one that repeats.
+  /// A word for each input: any, number, float, integer, index (int32 or int64), bool, same (as the first input),
+  /// sequence, or value (which need not be a tensor). "?" after it marks an optional input, and "*" one that repeats.
   std::string_view inputs;
   std::variant<Value (*)(Node&), Values (*)(Node&)> function;
   Precision precision = Precision::AsGiven;
@@ -38,15 +38,24 @@ Operators attentionOperators();
 Operators controlOperators();
 Operators convolutionOperators();
 Operators creationOperators();
+Operators detectionOperators();
 Operators elementwiseOperators();
 Operators indexingOperators();
+Operators loopOperators();
 Operators matrixOperators();
+Operators microsoftOperators();
 Operators normalizationOperators();
+Operators orderingOperators();
+Operators packingOperators();
 Operators poolingOperators();
 Operators quantizationOperators();
+Operators recurrentOperators();
 Operators reductionOperators();
 Operators resamplingOperators();
+Operators scatterOperators();
+Operators sequenceOperators();
 Operators shapeOperators();
+Operators signalOperators();
 
 const std::vector<Family>& operatorFamilies();
 
@@ -58,5 +67,10 @@ const Operator* findOperator(const tenon::Node& node);
 
 /// Checks the node against its operator's entry, and returns its outputs.
 Values lowerNode(const tenon::Node& node, Scope& scope, const Environment& environment, const Network& network);
+
+using Attributes = decltype(tenon::Node::attributes);
+
+/// The outputs of another operator, as a part of `parent`.
+Values lowerAs(const Node& parent, std::string_view type, Node::Inputs inputs, Attributes attributes = {});
 
 }  // namespace tenon::lower

@@ -1,6 +1,7 @@
-// A graph of primitives under construction: the whole network, or one branch of an If.
+// A graph of primitives under construction: the whole network, one branch of an If, or the body of a loop.
 #pragma once
 
+#include <list>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -66,6 +67,11 @@ class Scope {
   /// A symbol, named after the current node, for the caller to bind.
   Expr freshSymbol(sym::Range range);
 
+  /// The tensors of a sequence, or nothing for an empty optional.
+  using Contents = std::optional<std::vector<ir::Value>>;
+  /// The copy lives as long as the scope.
+  const Contents* keep(Contents contents) { return &kept_.emplace_back(std::move(contents)); }
+
  private:
   struct ExprHash {
     size_t operator()(const Expr& expr) const { return expr.hash(); }
@@ -81,6 +87,7 @@ class Scope {
   bool isConditional_ = false;
   std::unordered_set<Expr, ExprHash> required_;
   std::unordered_map<ir::Value, Dims> integers_;
+  std::list<Contents> kept_;
 };
 
 /// The node's name, or else that of its first output.

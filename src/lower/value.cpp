@@ -62,9 +62,31 @@ Value broadcastAndMap(ScalarOp op, const Values& operands) {
 
 }  // namespace
 
+Value Value::sequence(Scope& scope, const Values& items) {
+  Value value = nothing(scope);
+  value.contents_ = scope.keep(nodesOf(items));
+  return value;
+}
+
+Value Value::nothing(Scope& scope) {
+  Value value = fill(scope, DataType::Bool, 0);
+  value.contents_ = scope.keep(std::nullopt);
+  return value;
+}
+
+Values Value::items() const {
+  Values items;
+  for (const ir::Value item : contents_->value()) items.emplace_back(*scope_, item);
+  return items;
+}
+
 std::vector<ir::Value> nodesOf(const Values& values) {
   std::vector<ir::Value> nodes;
-  for (const Value& value : values) nodes.push_back(value.node());
+  for (const Value& value : values) {
+    if (!value.isTensor())
+      fail("a branch or loop that is decided in each run can give only tensors, not a sequence or an empty optional");
+    nodes.push_back(value.node());
+  }
   return nodes;
 }
 

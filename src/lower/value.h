@@ -9,10 +9,19 @@ using ir::ScalarOp;
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// A tensor, and the scope in which what is computed from it goes.
+/// A tensor, and the scope in which what is computed from it goes. Between nodes it may be a sequence, or an optional
+/// that holds nothing; one that holds something is just that thing.
 class Value {
  public:
   Value(Scope& scope, ir::Value node) : scope_(&scope), node_(node) {}
+
+  /// A sequence's length is known when the engine is built.
+  static Value sequence(Scope& scope, const std::vector<Value>& items);
+  static Value nothing(Scope& scope);
+
+  bool isTensor() const { return contents_ == nullptr; }
+  bool isSequence() const { return !isTensor() && contents_->has_value(); }
+  std::vector<Value> items() const;
 
   Scope& scope() const { return *scope_; }
   ir::Builder& builder() const { return scope_->builder(); }
@@ -26,6 +35,7 @@ class Value {
  private:
   Scope* scope_;
   ir::Value node_;
+  const Scope::Contents* contents_ = nullptr;
 };
 
 using Values = std::vector<Value>;
@@ -97,6 +107,7 @@ inline Value log1p(Value x) { return map(ScalarOp::Log1p, {x}); }
 inline Value erf(Value x) { return map(ScalarOp::Erf, {x}); }
 inline Value sigmoid(Value x) { return map(ScalarOp::Sigmoid, {x}); }
 inline Value tanh(Value x) { return map(ScalarOp::Tanh, {x}); }
+inline Value sin(Value x) { return map(ScalarOp::Sin, {x}); }
 inline Value cos(Value x) { return map(ScalarOp::Cos, {x}); }
 inline Value isNan(Value x) { return map(ScalarOp::IsNan, {x}); }
 inline Value relu(Value x) { return max(x, 0); }

@@ -1,4 +1,5 @@
 // Parses a ModelProto into a Network.
+#include "network/functions.h"
 #include "network/stored_tensor.h"
 #include "network/wire.h"
 #include "support/data_type.h"
@@ -75,6 +76,22 @@ void expectTensorInput(std::string_view message) {
   }
 }
 
+void readOpset(std::string_view message, decltype(Network::opsets)& opsets) {
+  int64_t& version = opsets[domainOf(single(message, OpsetField::Domain))];
+  for (MessageReader reader(message); reader.next();) {
+    if (reader.field() == OpsetField::Version) {
+      version = std::max(version, reader.integer());
+    } else {
+      reader.skip();
+    }
+  }
+}
+
+/// An operator's type, with the name of its overload if it has one.
+std::string typeOf(std::string_view name, std::string_view overload) {
+  return overload.empty() ? std::string(name) : fmt::format("{}:{}", name, overload);
+}
+
 class ModelReader {
  public:
   ModelReader(const SharedBytes& model, const OpenExternal& open) : model_(model), open_(open) {}
@@ -82,20 +99,13 @@ class ModelReader {
   Network read() {
     Network network{.opsets = {}};
     const std::vector<std::string_view> graphs = occurrences(model_.text(), ModelField::Graph);
-    for (const std::string_view opset : occurrences(model_.text(), ModelField::OpsetImport)) {
-      int64_t& version = network.opsets[domainOf(single(opset, OpsetField::Domain))];
-      for (MessageReader reader(opset); reader.next();) {
-        if (reader.field() == OpsetField::Version) {
-          version = std::max(version, reader.integer());
-        } else {
-          reader.skip();
-        }
-      }
-    }
+    for (const std::string_view opset : occurrences(model_.text(), ModelField::OpsetImport))
+      readOpset(opset, network.opsets);
     // A file cut between two fields is still valid protobuf. Writers put these two after everything else that matters.
     if (graphs.empty()) fail("there is no graph: this is not an ONNX model, or it is truncated");
     if (network.opsets.empty()) fail("no operator set is imported: the model is truncated, or older than ONNX 1.0");
     network.graph = readGraph(graphs.back(), 0);
+    inlineFunctions(network.graph, readFunctions(network));
     if (usesStandardOperators_ && !network.opsets.contains("")) {
       fail("ONNX's standard operators are used, but their operator set is not imported: the model may be truncated");
     }
@@ -103,6 +113,27 @@ class ModelReader {
   }
 
  private:
+  Functions readFunctions(Network& network) {
+    Functions functions;
+    decltype(Network::opsets) opsets;
+    for (const std::string_view message : occurrences(model_.text(), ModelField::Function)) {
+      const std::string type = typeOf(single(message, FunctionField::Name), single(message, FunctionField::Overload));
+      Function& function = functions[{domainOf(single(message, FunctionField::Domain)), type}] = {};
+      for (const auto name : occurrences(message, FunctionField::Input))
+        function.body.inputs.push_back({std::string(name)});
+      for (const auto name : occurrences(message, FunctionField::Output))
+        function.body.outputs.push_back({std::string(name)});
+      for (const auto node : occurrences(message, FunctionField::Node))
+        function.body.nodes.push_back(readNode(node, 0));
+      for (const auto opset : occurrences(message, FunctionField::OpsetImport)) readOpset(opset, opsets);
+      for (const auto value : occurrences(message, FunctionField::Default))
+        function.defaults[std::string(single(value, AttributeField::Name))] = readAttribute(value, 0);
+    }
+    // ONNX requires that the operators in a function mean the same in the model's own versions.
+    network.opsets.merge(opsets);
+    return functions;
+  }
+
   Graph readGraph(std::string_view message, int depth) {
     if (depth > maxGraphDepth) fail("graphs are nested more than {} deep", maxGraphDepth);
     Graph graph;
@@ -143,10 +174,15 @@ class ModelReader {
         default: reader.skip();
       }
     }
+    node.type = typeOf(node.type, single(message, NodeField::Overload));
     usesStandardOperators_ |= node.domain.empty();
     const std::string_view label = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
     for (const std::string_view attribute : attributes) {
       const std::string name(single(attribute, AttributeField::Name));
+      if (const std::string_view source = single(attribute, AttributeField::Reference); !source.empty()) {
+        node.attributes[referenceMark + name] = std::string(source);
+        continue;
+      }
       node.attributes[name] = withContext(fmt::format("node '{}' ({}): attribute '{}'", label, node.type, name),
                                           [&] { return readAttribute(attribute, depth); });
     }
@@ -186,6 +222,8 @@ class ModelReader {
         return readTensor(single(message, AttributeField::Tensor), model_.owner, open_).tensor;
       case attributeTypeOf(AttributeField::Graph):
         return std::make_shared<Graph>(readGraph(single(message, AttributeField::Graph), depth + 1));
+      // Only Optional has one, to say what it would have held.
+      case typeAttribute: return std::string();
       default: fail("only numbers, strings, lists of them, a dense tensor or a graph are supported");
     }
   }

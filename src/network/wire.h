@@ -17,7 +17,19 @@ inline constexpr size_t maxMessageBytes = INT32_MAX;
 inline constexpr int maxGraphDepth = 32;
 
 struct ModelField {
-  enum : uint32_t { IrVersion = 1, ProducerName = 2, Graph = 7, OpsetImport = 8 };
+  enum : uint32_t { IrVersion = 1, ProducerName = 2, Graph = 7, OpsetImport = 8, Function = 25 };
+};
+struct FunctionField {
+  enum : uint32_t {
+    Name = 1,
+    Input = 4,
+    Output = 5,
+    Node = 7,
+    OpsetImport = 9,
+    Domain = 10,
+    Default = 11,
+    Overload = 13
+  };
 };
 struct OpsetField {
   enum : uint32_t { Domain = 1, Version = 2 };
@@ -26,7 +38,7 @@ struct GraphField {
   enum : uint32_t { Node = 1, Name = 2, Initializer = 5, Input = 11, Output = 12, SparseInitializer = 15 };
 };
 struct NodeField {
-  enum : uint32_t { Input = 1, Output = 2, Name = 3, Type = 4, Attribute = 5, Domain = 7 };
+  enum : uint32_t { Input = 1, Output = 2, Name = 3, Type = 4, Attribute = 5, Domain = 7, Overload = 8 };
 };
 struct AttributeField {
   enum : uint32_t {
@@ -40,8 +52,11 @@ struct AttributeField {
     Ints = 8,
     Strings = 9,
     Type = 20,
+    Reference = 21,
   };
 };
+/// AttributeProto.AttributeType's TYPE_PROTO.
+inline constexpr int64_t typeAttribute = 13;
 struct ValueInfoField {
   enum : uint32_t { Name = 1, Type = 2 };
 };

@@ -15,6 +15,10 @@ ir::Graph Rewriter::run(const Rule& rule) && {
       changed.primitive = ir::If{branches->condition, std::make_shared<ir::Graph>(pass_(*branches->whenTrue)),
                                  std::make_shared<ir::Graph>(pass_(*branches->whenFalse)), branches->shapes};
       mapped_[node->id] = copy(changed, mappedInputs(node.get()));
+    } else if (const auto* loop = node->as<ir::Loop>()) {
+      ir::Node changed = *node;
+      std::get<ir::Loop>(changed.primitive).body = std::make_shared<ir::Graph>(pass_(*loop->body));
+      mapped_[node->id] = copy(changed, mappedInputs(node.get()));
     } else if (Value replacement = rule(node.get())) {
       mapped_[node->id] = replacement;
     } else {

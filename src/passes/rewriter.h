@@ -17,7 +17,7 @@ class Rewriter : public ir::Builder {
   using Rule = std::function<Value(Value old)>;
   using Pass = std::function<ir::Graph(const ir::Graph&)>;
 
-  /// `pass` is applied to the branches of each If.
+  /// `pass` is applied to the branches of each If and the body of each Loop.
   Rewriter(const ir::Graph& graph, Pass pass);
 
   ir::Graph run(const Rule& rule) &&;

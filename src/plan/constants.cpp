@@ -21,6 +21,9 @@ Constants::Constants(const Plan& plan, Backend& backend, std::span<const std::sh
   forEachStage(plan.stages, [&](const Stage& stage) {
     countReaders(stage.steps);
     if (const auto* binding = std::get_if<Binding>(&stage.ending)) ++readers_[binding->buffer];
+    if (const auto* loop = std::get_if<Loop>(&stage.ending)) {
+      for (const Loop::Carried& carried : loop->carried) ++readers_[carried.initial];
+    }
   });
   const std::vector<size_t> lasting = readers_;
   countReaders(plan.preparation);

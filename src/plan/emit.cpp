@@ -28,8 +28,8 @@ class Emitter {
       step_.shape = anchor->shape;
       const std::vector<Placement>& operands = grouping_.operands.at(anchor->id);
       for (size_t k = 0; k < operands.size(); ++k) addOperand(operands[k], anchor->inputs[k]->shape, false);
-      if (anchor->is<ir::Compact>()) {
-        addOperand(region_.stores[0].target, anchor->shape, true);
+      if (anchor->standsAlone()) {
+        for (const Region::Store& store : region_.stores) addOperand(store.target, anchor->shape, true);
         return std::move(step_);
       }
       step_.program.extents = epilogueExtents(region_);

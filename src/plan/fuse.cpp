@@ -43,12 +43,14 @@ class Fuser {
     for (const auto& node : graph.nodes) {
       if (const auto* check = node->as<ir::Check>()) stages.back().checks.push_back(*check);
       if (node->is<ir::Gather>()) addSourceCheck(*node, stages.back());
-      if (!node->is<ir::Bind, ir::If>()) continue;
+      if (!node->endsStage()) continue;
       emitBefore(node->id);
       std::vector<size_t> operands;
       for (const Placement& placement : grouping.operands.at(node->id)) operands.push_back(placement.buffer);
       if (const auto* bind = node->as<ir::Bind>()) {
         stages.back().ending = Binding{operands[0], bind->symbols};
+      } else if (node->is<ir::Loop>()) {
+        stages.back().ending = loopOf(*node, operands, grouping);
       } else {
         const ir::If& branches = *node->as<ir::If>();
         Branch branch{branches.condition,
@@ -78,8 +80,23 @@ class Fuser {
                               {{sym::product(gather.shape)}, source}});
   }
 
-  Block blockOf(const ir::Graph& graph, std::span<const size_t> inputs) {
-    Block block{{}, addBuffers(graph.outputs, Buffer::Role::Temporary), {}};
+  Loop loopOf(const ir::Node& node, std::vector<size_t> inputs, const Grouping& grouping) {
+    const ir::Loop& source = *node.as<ir::Loop>();
+    Loop loop{.limit = source.limit, .proceeds = source.proceeds, .count = source.count, .origins = node.origins};
+    for (size_t k = 0; k < source.carried; ++k) {
+      ir::Value input = source.body->inputs[k];
+      loop.carried.push_back(
+          {inputs[k], node.inputs[k]->shape, addBuffers({input}, Buffer::Role::Alias)[0], input->shape});
+      inputs[k] = loop.carried.back().current;
+    }
+    loop.body = blockOf(*source.body, inputs, Buffer::Role::Iterated);
+    for (size_t k = 0; k < loop.body.results.size(); ++k)
+      loop.results.push_back(grouping.placements[node.id + 1 + k].value().buffer);
+    return loop;
+  }
+
+  Block blockOf(const ir::Graph& graph, std::span<const size_t> inputs, Buffer::Role role = Buffer::Role::Temporary) {
+    Block block{{}, addBuffers(graph.outputs, role), {}};
     for (ir::Value output : graph.outputs) block.shapes.push_back(output->shape);
     block.stages = stagesOf(graph, inputs, block.results);
     return block;

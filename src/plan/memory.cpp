@@ -89,6 +89,9 @@ std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan, const Target&
   });
   forEachStage(plan.stages, [&](const Stage& stage) {
     if (const auto* binding = std::get_if<Binding>(&stage.ending)) touch(binding->buffer, stage.id, forever);
+    if (const auto* loop = std::get_if<Loop>(&stage.ending)) {
+      for (const Loop::Carried& carried : loop->carried) touch(carried.initial, stage.id, forever);
+    }
     if (const auto* branch = std::get_if<Branch>(&stage.ending)) {
       for (const Block* block : {&branch->whenTrue, &branch->whenFalse}) {
         for (const size_t result : block->results) touch(result, stage.id, forever);

@@ -49,7 +49,8 @@ bool mayBroadcast(const Expr& stride) {
 
 size_t directOperandCount(const ir::Node& node) {
   if (node.is<ir::Gather>()) return 1;
-  return node.isHeavy() || node.is<ir::Compact, ir::Bind, ir::If>() ? node.inputs.size() : 0;
+  if (node.is<ir::Scatter>()) return 2;
+  return node.isHeavy() || node.standsAlone() || node.endsStage() ? node.inputs.size() : 0;
 }
 
 bool isReadable(const ir::Node& node, size_t input, const Layout& layout, const Target& target) {

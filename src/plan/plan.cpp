@@ -12,6 +12,7 @@ void forEachStage(const std::vector<Stage>& stages, const std::function<void(con
       forEachStage(branch->whenTrue.stages, visit);
       forEachStage(branch->whenFalse.stages, visit);
     }
+    if (const auto* loop = std::get_if<Loop>(&stage.ending)) forEachStage(loop->body.stages, visit);
   }
 }
 

@@ -12,7 +12,8 @@ struct Buffer {
     Weight,     ///< Holds `weight`.
     Prepared,   ///< Computed from weights when the engine loads.
     Temporary,  ///< Lives in the context's arena.
-    Alias,      ///< A result of a Branch: it takes the address of the buffer that the chosen block wrote.
+    Alias,      ///< Takes another buffer's address: a result of a Branch or a Loop, or what an iteration starts from.
+    Iterated,   ///< A result of a Loop's body, which has a new address in each iteration.
   };
 
   bool isConstant() const { return role == Role::Weight || role == Role::Prepared; }
@@ -51,7 +52,9 @@ struct Operand {
 /// - Map: the loop program alone.
 /// - MatMul (operands of rank 3), Conv, Attention: the primitive on `operands`, with the program as its epilogue. The
 ///   program's axes are [batch, M, N]; [1, batch * positions, filters]; or [batch, queries, heads, valueDepth].
-/// - Compact: from the dense operands[0] to the dense operands[1].
+/// - Compact, Scan, Sort: from the dense operands[0] to the dense operands[1]. A Sort may use operands[2], which is
+///   like its result, as it pleases.
+/// - Scatter: the dense rows and updates, and the result, into which an earlier step has copied the data.
 struct Step {
   DataType typeOf(const Operand& operand) const { return slots[operand.slot].type; }
 
@@ -72,10 +75,10 @@ struct Binding {
 
 struct Stage;
 
-/// One side of a Branch.
+/// One side of a Branch, or the body of a Loop.
 struct Block {
   std::vector<Stage> stages;
-  /// For each result of the Branch, the buffer that holds it and its shape.
+  /// For each result, the buffer that holds it and its shape.
   std::vector<size_t> results;
   std::vector<Dims> shapes;
 };
@@ -89,13 +92,33 @@ struct Branch {
   std::vector<Dims> shapes;
 };
 
+/// As ir::Loop.
+struct Loop {
+  struct Carried {
+    size_t initial;
+    Dims initialShape;
+    /// The Alias that the body reads, and its shape, whose symbols are bound here.
+    size_t current;
+    Dims shape;
+  };
+
+  Expr limit;
+  Expr proceeds;
+  Expr count;
+  std::vector<Carried> carried;
+  Block body;
+  /// An Alias for each result of the body.
+  std::vector<size_t> results;
+  std::vector<std::string> origins;
+};
+
 /// Steps that are launched without waiting for the device, and then what the host must do before the next stage.
 struct Stage {
   /// Numbers all the stages of a plan.
   size_t id = 0;
   std::vector<ir::Check> checks;
   std::vector<Step> steps;
-  std::variant<std::monostate, Binding, Branch> ending;
+  std::variant<std::monostate, Binding, Branch, Loop> ending;
 };
 
 /// An input or output, which is dense and row-major.
@@ -114,10 +137,10 @@ struct Plan {
   std::vector<Port> outputs;
 };
 
-/// Calls `visit` for each stage, those inside branches too, in the order of their ids.
+/// Calls `visit` for each stage, those inside branches and loops too, in the order of their ids.
 void forEachStage(const std::vector<Stage>& stages, const std::function<void(const Stage&)>& visit);
 
-/// "matmul", "conv", "attention", "compact", "reduction" or "pointwise".
+/// The primitive's name, or for a Map "reduction" or "pointwise".
 std::string_view kindOf(const Step& step);
 
 /// Reports that the step raised the fault word.

@@ -103,7 +103,7 @@ class Grouper {
         uses_(graph.nodes.size()) {
     result_.placements.resize(graph.nodes.size());
     size_t stage = 0;
-    for (const auto& node : graph.nodes) stages_.push_back(node->is<ir::Bind, ir::If>() ? ++stage : stage);
+    for (const auto& node : graph.nodes) stages_.push_back(node->endsStage() ? ++stage : stage);
   }
 
   Grouping run(std::span<const size_t> inputs, std::span<const size_t> outputs) && {
@@ -132,7 +132,7 @@ class Grouper {
   void visit(Value node) {
     std::vector<Use> uses = std::move(uses_[node->id]);
     const bool mustStore = result_.placements[node->id].has_value();
-    if (node->is<ir::Bind, ir::If>()) return placeOperands(node, std::nullopt);
+    if (node->endsStage()) return placeOperands(node, std::nullopt);
     if (!mustStore && !node->is<ir::Result>()) {
       if ((isFree(node) && !swells(node, uses)) || uses.empty()) {
         for (const Use& use : uses) compute(node, use);
@@ -145,6 +145,8 @@ class Grouper {
     std::optional<size_t> home;
     if (node->is<ir::Concat>()) {
       addPieces(node, placement);
+    } else if (node->standsAlone()) {
+      addAlone(node, placement);
     } else if (!node->is<ir::Input, ir::Constant, ir::Result>()) {
       const Use use = findHome(node, uses, placement);
       home = use.region;
@@ -180,7 +182,7 @@ class Grouper {
   bool admit(Value node, const Use& use, bool isRoot = false) {
     Region& region = result_.regions[use.region];
     if (!isRoot && (region.members.size() >= memberLimit || (node->isConstant && !region.isConstant))) return false;
-    if (node->isHeavy() || (isRoot && node->is<ir::Compact>())) {
+    if (node->isHeavy()) {
       const auto order = coveringOrder(region.extents, use.position, node->shape);
       if (!isRoot && (!order || region.anchor != nullptr || region.innerAxes != 0)) return false;
       region.anchor = node;
@@ -299,6 +301,22 @@ class Grouper {
       region.members.push_back(node);
       placement.layout.offset = placement.layout.offset + piece->shape[axis] * placement.layout.strides[axis];
     }
+  }
+
+  void addAlone(Value node, const Placement& placement) {
+    const AxisOrder order = rowMajorOrder(node->rank());
+    if (node->is<ir::Scatter>()) {
+      Region& copy = addCopy(node->inputs[2], placement, order);
+      copy.turn = node->id;
+      copy.isCopy = false;
+      copy.members.push_back(node);
+    }
+    Region& region = addRegion(node, placement, order, node->id);
+    region.anchor = node;
+    region.members.push_back(node);
+    if (node->is<ir::Sort>())
+      region.stores.push_back({node, {}, {addBuffer(node, sym::product(node->shape)), placement.layout}});
+    placeOperands(node, result_.regions.size() - 1);
   }
 
   Region& addRegion(Value value, const Placement& target, const AxisOrder& order, size_t turn) {

@@ -30,7 +30,7 @@ struct Region {
   std::vector<Store> stores;
   /// The nodes that it computes rather than loads, Views and Iotas aside.
   std::vector<ir::Value> members;
-  /// The heavy operation or Compact to which the rest is an epilogue, and the axes in the order of its result.
+  /// The heavy operation to which the rest is an epilogue, or a node that stands alone; and its result's axes in order.
   ir::Value anchor = nullptr;
   AxisOrder anchorOrder;
   /// Where it reads its anchor by pairs of columns: how many of them each position stands for. Otherwise zero.
@@ -57,8 +57,7 @@ struct Grouping {
   std::vector<Region> regions;
   /// By node id: where a stored value is.
   std::vector<std::optional<Placement>> placements;
-  /// By node id: the inputs that a node reads straight from memory. They are all those of a heavy operation, Compact,
-  /// Bind or If, and the data of a Gather.
+  /// By node id: the inputs that a node reads straight from memory. directOperandCount says how many they are.
   std::map<size_t, std::vector<Placement>> operands;
 };
 

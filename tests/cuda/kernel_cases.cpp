@@ -280,6 +280,54 @@ KernelCase compactCase() {
   return std::move(builder).done("compact", result, expected, 0);
 }
 
+KernelCase scatterCase(DataType type, std::optional<ScalarOp> op) {
+  const int64_t height = 211;
+  const int64_t width = 5;
+  // Rows repeat only if their updates are combined.
+  const int64_t count = op ? 3000 : 100;
+  CaseBuilder builder;
+  const Expr updateCount = builder.size(count);
+  const Data data = builder.randomInput(type, {height, width}, 100);
+  const Data updates = builder.randomInput(type, {updateCount, width}, 100);
+  Tensor rows(DataType::Int64, {count});
+  std::vector<double> expected = data.at;
+  for (int64_t k = 0; k < count * width; ++k) {
+    const int64_t row = rows.mutableValues<int64_t>()[k / width] = k / width * 37 % height;
+    double& element = expected[row * width + k % width];
+    element = !op ? updates.at[k] : op == ScalarOp::Add ? element + updates.at[k] : std::max(element, updates.at[k]);
+  }
+  Value result = builder.scatter(data.value, builder.given(rows, {updateCount}).value, updates.value, {op});
+  return std::move(builder).done(fmt::format("scatter_{}", nameOf(type)), result, expected, 1e-5);
+}
+
+KernelCase scanCase(DataType type, int64_t inner, ir::Scan::Kind kind) {
+  const int64_t length = 301;
+  CaseBuilder builder;
+  const Data x = builder.randomInput(type, {builder.size(11), builder.size(length), inner}, 5);
+  std::vector<double> expected = x.at;
+  for (int64_t k = 0; k < std::ssize(expected); ++k) {
+    if (k / inner % length == 0) continue;
+    const double before = expected[k - inner];
+    expected[k] = kind == ir::Scan::Kind::Sum ? before + x.at[k] : std::log(std::exp(before) + std::exp(x.at[k]));
+  }
+  Value result = builder.scan(x.value, {kind});
+  return std::move(builder).done(fmt::format("scan_{}", nameOf(type)), result, expected, 1e-5);
+}
+
+KernelCase sortCase(DataType type, int64_t length, bool descending) {
+  CaseBuilder builder;
+  const Data x = builder.randomInput(type, {3, builder.size(length)}, 20);
+  std::vector<double> expected(x.at.size());
+  for (int64_t start = 0; start < std::ssize(expected); start += length) {
+    const auto order = std::span(expected).subspan(start, length);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {},
+                             [&](double k) { return x.at[start + static_cast<int64_t>(k)] * (descending ? -1 : 1); });
+  }
+  Value result = builder.sort(x.value, {descending});
+  return std::move(builder).done(fmt::format("sort_{}", length), result, expected, 0);
+}
+
 template <typename Options>
 std::vector<KernelCase> casesOf(KernelCase (*make)(const Options&), const std::vector<Options>& all) {
   std::vector<KernelCase> cases;
@@ -333,7 +381,22 @@ std::vector<KernelCase> loopCases() {
     cases.push_back(reductionCase(211, 70, 0, softmax));
   }
   cases.push_back(transposeCase());
+  return cases;
+}
+
+std::vector<KernelCase> standaloneCases() {
+  using enum DataType;
+  std::vector<KernelCase> cases;
   cases.push_back(compactCase());
+  cases.push_back(scatterCase(Float16, {}));
+  cases.push_back(scatterCase(Float32, ScalarOp::Add));
+  cases.push_back(scatterCase(Int64, ScalarOp::Add));
+  cases.push_back(scatterCase(Float64, ScalarOp::Max));
+  cases.push_back(scanCase(Int64, 1, ir::Scan::Kind::Sum));
+  cases.push_back(scanCase(Float32, 40, ir::Scan::Kind::LogSumExp));
+  cases.push_back(sortCase(Int8, 5000, true));
+  cases.push_back(sortCase(Float32, 1000, false));
+  cases.push_back(sortCase(Int64, 1, false));
   return cases;
 }
 

@@ -19,5 +19,6 @@ std::vector<KernelCase> productCases();
 std::vector<KernelCase> convolutionCases();
 std::vector<KernelCase> attentionCases();
 std::vector<KernelCase> loopCases();
+std::vector<KernelCase> standaloneCases();
 
 }  // namespace tenon::cuda

@@ -172,7 +172,8 @@ TEST_P(Kernels, CompileForEachArchitectureWithoutSpillsOrStalls) {
 
 INSTANTIATE_TEST_SUITE_P(Cuda, Kernels,
                          testing::Values(Family{"Products", productCases}, Family{"Convolutions", convolutionCases},
-                                         Family{"Attention", attentionCases}, Family{"Loops", loopCases}),
+                                         Family{"Attention", attentionCases}, Family{"Loops", loopCases},
+                                         Family{"Standalone", standaloneCases}),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace

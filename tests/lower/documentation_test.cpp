@@ -16,10 +16,12 @@ Tenon reads ONNX opsets 7 to {}, each with its own meaning, and has the {} opera
 is refused with a list of them all. Nodes that no output depends on are ignored.
 
 Tensors have at most {} axes, and hold floats (16, 32 or 64 bits, or bfloat16), integers (8 to 64 bits) or bools. Sizes
-and axes may be computed when the engine runs, but a tensor's rank must be known when it is built.
+and axes may be computed when the engine runs, but a tensor's rank must be known when it is built. A model's own
+functions are replaced with their bodies when it is read. Sequences and optionals can be used inside a graph, where
+their lengths and the positions in them are known when the engine is built.
 
-The second column gives each input's type. `index` is int32 or int64, and `same` is the first input's type. `?` marks
-an optional input, and `*` one that repeats.
+The second column gives each input's type. `index` is int32 or int64, and `same` is the first input's type. A `value`
+may be a sequence or an optional. `?` marks an optional input, and `*` one that repeats.
 
 This page is generated from the table in `src/lower`: `TENON_UPDATE_DOCS=1 build/bin/lower_tests` rewrites it.
 )";

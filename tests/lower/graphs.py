@@ -11,7 +11,7 @@ import harness
 
 def parse(inputs: str, body: str, outputs: str = "y", opset: int = 22) -> onnx.ModelProto:
     """A model from declarations such as "float[n, 3] x", and its nodes. The outputs' types are left open."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "trt": 1, "trt_edgellm": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "trt": 1, "trt_edgellm": 1, "com.microsoft": 1]>'
     return onnx.parser.parse_model(f"{header} model ({inputs}) => ({outputs}) {{ {body} }}")
 
 

@@ -128,9 +128,9 @@ TEST(OnnxReader, NamesWhatIsUnsupported) {
   EXPECT_TRUE(failsWith([] { parse(model(field(5, tensorHead("w", 22, {})))); }, {"tensor 'w'", "int4"}));
   EXPECT_TRUE(failsWith([] { parse(model(field(11, field(1, "x") + field(2, field(4, ""))))); }, {"'x'", "sequence"}));
   EXPECT_TRUE(failsWith([] { parse(model(field(15, ""))); }, {"sparse"}));
-  EXPECT_TRUE(
-      failsWith([] { parse(model(field(1, field(3, "n") + field(4, "Optional") + attribute("type", "", 13)))); },
-                {"node 'n' (Optional)", "attribute 'type'"}));
+  EXPECT_TRUE(failsWith(
+      [] { parse(model(field(1, field(3, "n") + field(4, "Constant") + attribute("sparse_value", "", 11)))); },
+      {"node 'n' (Constant)", "attribute 'sparse_value'"}));
 }
 
 TEST(NetworkLoad, SaysWhatAMistakenFileIs) {
