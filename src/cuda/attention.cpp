@@ -36,6 +36,7 @@ Shape boxWidths(const plan::Step& step, size_t operand) {
 
 int tileBytes(const plan::Step& step, size_t operand, int rows) {
   const Shape widths = boxWidths(step, operand);
+  if (operand == 2) return rows * swizzleBytes * static_cast<int>(widths.size());
   return (rows * 2 * std::accumulate(widths.begin(), widths.end(), 0) + 1023) / 1024 * 1024;
 }
 
@@ -62,14 +63,13 @@ KernelSpec wgmmaAttention(const plan::Step& step, const Tiling& tiling) {
   writer.flag("offsetsAreSettled",
               !std::get<ir::Attention>(step.primitive).segmented || last.isInput || last.isConstant);
   writer.flag("oneTile", fitsOneTile(step, tiling.keys));
-  const int front = depthOf(step, 2) > 64 ? 64 : 0;
   writer.addToConfig(Wgmma{type, tiling.keys}.print("score"));
-  if (front > 0) writer.addToConfig(Wgmma{type, front, true, true}.print("weighFront"));
-  writer.addToConfig(Wgmma{type, depthOf(step, 2) - front, true, true}.print("weighBack"));
+  writer.addToConfig(Wgmma{type, depthOf(step, 2), true, true}.print("weigh"));
   KernelSpec& spec = writer.spec();
   for (size_t k = 0; k < 3; ++k) {
     for (const int64_t width : boxWidths(step, k)) {
       spec.maps.push_back(mapOf(step.operands[k], {width, 1, k == 0 ? tiling.crew.groups * slabRows : tiling.keys, 1}));
+      spec.maps.back().rowBytes = k == 2 ? swizzleBytes : 2 * static_cast<int>(width);
     }
   }
   spec.sharedBytes =
@@ -92,7 +92,7 @@ double cycles(const Problem& problem, const Tiling& tiling) {
   // A warpgroup alone alternates between the tensor cores and the softmax; several keep both busy.
   const double products = tiling.keys * (depthOf(step, 1) + depthOf(step, 2)) / 32.0;
   const double softmax = tiling.keys * 5.0 + 100;
-  const double copies = stageBytes(step, tiling.keys) / 32.0;
+  const double copies = tiling.keys * (depthOf(step, 1) + depthOf(step, 2)) / 16.0;
   const double tile = std::max({products / 2 + softmax * 1.4,
                                 together * groups * (std::max(products, softmax) + 0.2 * products), together * copies});
   return std::ceil(waves / together) * (tiles * tile + 1000) + (tiling.crew.blocks == 1 ? 500 : 0);
@@ -142,7 +142,7 @@ std::vector<Candidate> attentionCandidates(const Problem& problem) {
     for (int keys = 48; keys <= 256; keys += 16) {
       const bool oneTile = fitsOneTile(step, keys);
       const int registers = keys * ((oneTile ? 2 : 3) + (biased ? 2 : 0)) / 4 + depthOf(step, 2) / 2 + spareRegisters;
-      const auto crew = Crew::fit(groups, blocks, registers, keys);
+      const auto crew = Crew::fit(groups, blocks, registers, std::max(keys, depthOf(step, 2)));
       const int stages =
           std::min((tileBytesAvailable(blocks) - queryBytes(step, groups)) / stageBytes(step, keys), oneTile ? 2 : 3);
       if (!crew || stages < (oneTile ? 1 : 2) || (keys > 48 && fitsOneTile(step, keys - 16))) continue;

@@ -90,9 +90,9 @@ class CostModel {
     const double shared = tiling.rows / slabRows * (slabRows + tiling.columns) + tiling.rows + tiling.columns;
     const double link = (rows + tiling.columns) * swizzleBytes / 75;
     const double cache =
-        blocks / waves * (rows / tiling.clusterColumns + tiling.columns / tiling.clusterRows) * swizzleBytes / 3000;
+        blocks / waves * (rows / tiling.clusterColumns + tiling.columns / tiling.clusterRows) * swizzleBytes / 4600;
     const double latency = 1500.0 / (tiling.stages - 1) / std::min<double>(waves, tiling.crew.blocks);
-    const double step = std::max({area / 32, shared * 0.75, link, cache, latency}) + 0.08 * (link + cache) +
+    const double step = std::max({area / 32, shared * 0.75, link, cache, latency}) + 0.05 * link + 0.13 * cache +
                         (clusterSize > tiling.splits ? 15 : 0);
     const double products = std::ceil(steps_ / tiling.splits) * step;
     const double epilogue =
@@ -100,7 +100,8 @@ class CostModel {
     const bool overlaps = tiling.alternate || tiling.crew.blocks > 1;
     const double tile =
         (clusterSize > 1 ? 150 : 50) +
-        (overlaps ? std::max(products + 0.15 * epilogue, (products + epilogue) / 2) : products + epilogue);
+        (overlaps ? std::max(products + (tiling.alternate ? 0.15 : 0.6) * epilogue, (products + epilogue) / 2)
+                  : products + epilogue);
     // With a whole multiprocessor to itself, a block can't start until its predecessor there has ended.
     const double start = (tiling.crew.blocks == 1 ? 700 : 0) + (clusterSize > 1 ? 100 + 60 * clusterSize : 0);
     return start + products + (waves - 1) * tile + epilogue * (tiling.alternate ? 1.5 : 1);

@@ -9,7 +9,7 @@ namespace tenon::cuda {
 using sym::Dims;
 using sym::Expr;
 
-/// How the tensor copy engine reads an operand, in tiles that are swizzled as widely as their rows. The contiguous axis
+/// How the tensor copy engine reads an operand. The contiguous axis
 /// comes first, and sizes count elements.
 struct TensorMapSpec {
   int slot;
@@ -25,6 +25,9 @@ struct TensorMapSpec {
   Dims firstCorner = {};
   Dims lastCorner = {};
   Shape steps = {};
+
+  /// The distance between a tile's rows in shared memory, over which they are swizzled.
+  int rowBytes = 128;
 };
 
 /// The start of every kernel's one parameter, after its tensor maps. An address for each slot and the sizes follow.
@@ -32,10 +35,6 @@ struct CommonArguments {
   int32_t* fault;
 
   int32_t faultCode;
-
-  /// Whether to take the last task first.
-  bool backward;
-  uint64_t* trace;
 };
 
 struct KernelSpec {

@@ -86,7 +86,7 @@ void Launch::encode(size_t map, std::byte* buffer) {
   std::ranges::copy(spec.steps, steps.begin() + 1);
   constexpr auto interleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
   // The swizzles of 32, 64 and 128 bytes are numbered from one.
-  const auto swizzle = static_cast<CUtensorMapSwizzle>(std::countr_zero(box[0] * sizeOf(element) / 16));
+  const auto swizzle = static_cast<CUtensorMapSwizzle>(std::countr_zero(static_cast<unsigned>(spec.rowBytes) / 16));
   constexpr auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
   constexpr auto zeros = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
   check(windows ? api().cuTensorMapEncodeIm2col(&parameter_[map], type, rank, buffer + sized.offset, sized.shape.data(),

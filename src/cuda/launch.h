@@ -34,9 +34,6 @@ class Launch {
   unsigned blocks() const { return blocks_; }
   void* parameter() { return parameter_.data(); }
 
-  void goBackward() { common_.backward = true; }
-  void trace(uint64_t* t) { common_.trace = t; }
-
   /// Returns whether the parameter changed.
   bool setAddresses(std::span<void* const> addresses, int32_t* fault);
 

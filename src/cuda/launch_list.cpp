@@ -1,7 +1,5 @@
 #include "cuda/launch_list.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 namespace tenon::cuda {
@@ -30,37 +28,6 @@ LaunchList::LaunchList(const Gpu& gpu, std::span<const plan::Kernel* const> kern
   for (int32_t number = 0; const plan::Kernel* kernel : kernels) {
     if (launches_.emplace_back(*static_cast<const Kernel*>(kernel), sizes, ++number).blocks() == 0)
       launches_.pop_back();
-  }
-
-  for (size_t k = 1; k < launches_.size() && !getenv("TENON_X_FORWARD"); k += 2) launches_[k].goBackward();
-  if (getenv("TENON_X_DUMP") && launches_.size() > 40) {  // TENON_X
-    const Gpu::Scope scope(gpu_);
-    CUdeviceptr p;
-    api().cuMemAlloc(&p, 40 * 512 * 64);
-    trace_ = (uint64_t*)p;
-    std::vector<uint64_t> z(40 * 512 * 8);
-    api().cuMemcpyHtoDAsync(p, z.data(), z.size() * 8, nullptr);
-    api().cuStreamSynchronize(nullptr);
-    for (size_t k = 24; k < 33; ++k) launches_[k].trace(trace_ + k * 512 * 8);
-  }
-}
-LaunchList::~LaunchList() {  // TENON_X
-  if (!trace_) return;
-  const Gpu::Scope scope(gpu_);
-  std::vector<uint64_t> z(40 * 512 * 8);
-  api().cuMemcpyDtoHAsync(z.data(), (CUdeviceptr)trace_, z.size() * 8, nullptr);
-  api().cuStreamSynchronize(nullptr);
-  uint64_t base = z[24 * 512 * 8];
-  for (size_t k = 24; k < 33; ++k) {
-    printf("TRACE %-9s %4u", std::string(plan::kindOf(launches_[k].kernel().step)).c_str(), launches_[k].blocks());
-    for (int s = 0; s < 6; ++s) {
-      std::vector<double> v;
-      for (int b = 0; b < 512; ++b)
-        if (auto t = z[(k * 512 + b) * 8 + s]) v.push_back((int64_t)(t - base) / 1e3);
-      std::sort(v.begin(), v.end());
-      if (!v.empty()) printf(" |%d: %.2f %.2f %.2f", s, v[0], v[v.size() / 2], v.back());
-    }
-    printf("\n");
   }
 }
 

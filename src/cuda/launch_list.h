@@ -15,8 +15,6 @@ class LaunchList final : public plan::LaunchList {
 
   LaunchList(const Gpu& gpu, std::span<const plan::Kernel* const> kernels, const sym::Bindings& sizes, Options options);
 
-  ~LaunchList() override;
-  uint64_t* trace_ = nullptr;
   void run(std::span<void* const> addresses, int32_t* fault, StreamHandle stream) override;
 
  private:

@@ -97,9 +97,7 @@ std::string SourceWriter::mapping(std::string_view name, size_t rank, const Dims
 KernelSpec SourceWriter::finish(std::string_view header, std::string_view kernel, int boundThreads, int blocks) && {
   constant("threads", spec_.threads);
   std::string fields = spec_.maps.empty() ? "" : fmt::format("  TensorMap maps[{}];\n", spec_.maps.size());
-  fields +=
-      "  int32_t* fault;\n    int32_t faultCode;\n  bool backward;\n "
-      " uint64_t* trace;\n";
+  fields += "  int32_t* fault;\n  int32_t faultCode;\n";
   for (size_t number = 0; const plan::Slot& slot : step_.slots) {
     fields += fmt::format("  {}{}* slot{};\n", slot.isWritten ? "" : "const ", typeName(slot.type), number++);
   }
@@ -111,7 +109,6 @@ KernelSpec SourceWriter::finish(std::string_view header, std::string_view kernel
       "extern \"C\" __global__ void __launch_bounds__({}, {}){} run(const __grid_constant__ Arguments arguments) {{\n"
       "  {}<Config, Program>(arguments);\n}}\n\n}}\n",
       header, fields, config_, program_, boundThreads, blocks, cluster, kernel);
-  if (getenv("TENON_X_TRACE")) spec_.source = "#define TENON_X_TRACE\n" + spec_.source;
   return std::move(spec_);
 }
 

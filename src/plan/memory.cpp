@@ -101,7 +101,6 @@ std::vector<std::vector<Lifetime>> findLifetimes(const Plan& plan, const Target&
   if (!target.updatesInPlace) return lifetimes;
   forEachStage(plan.stages, [&](const Stage& stage) {
     for (Lifetime& lifetime : lifetimes[stage.id]) {
-      if (getenv("TENON_X_APART")) break;
       for (const size_t source : updatedInPlace(stage.steps[lifetime.first], lifetime.buffer)) {
         const std::optional<Home>& home = homes[source];
         if (home && home->stage == stage.id && lifetimes[stage.id][home->position].last == lifetime.first)

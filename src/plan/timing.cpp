@@ -1,7 +1,7 @@
 #include "plan/timing.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <random>
 
 #include "plan/memory.h"
@@ -12,30 +12,26 @@
 namespace tenon::plan {
 namespace {
 
-/// The median time of each list. They take turns, so that a drift of the clock rate favours none.
+/// The shortest time of each list. A device at its power limit keeps changing its clock rate, so the lists take turns,
+/// and each is judged by its best moment.
 std::vector<double> timeLists(Driver& driver, const std::vector<std::unique_ptr<LaunchList>>& lists,
                               std::span<void* const> addresses, StreamHandle stream) {
   constexpr int warmUps = 2;  // The second run of a list records its graph.
-  constexpr size_t rounds = 5;
+  constexpr int rounds = 6;
   const std::shared_ptr<void> fault = driver.allocateShared(sizeof(int32_t));
   const auto run = [&](size_t k) { lists[k]->run(addresses, static_cast<int32_t*>(fault.get()), stream); };
   for (int round = 0; round < warmUps; ++round) {
     for (size_t k = 0; k < lists.size(); ++k) run(k);
   }
-  std::vector<std::array<double, rounds>> samples(lists.size());
-  for (size_t round = 0; round < rounds; ++round) {
+  std::vector<double> times(lists.size(), HUGE_VAL);
+  for (int round = 0; round < rounds; ++round) {
     for (size_t k = 0; k < lists.size(); ++k) {
       // The device is kept busy while the timed run is enqueued, so that the host's time to do so is not measured.
       if (!driver.isHost()) run(k);
-      samples[k][round] = driver.time(stream, [&] { run(k); });
+      times[k] = std::min(times[k], driver.time(stream, [&] { run(k); }));
     }
   }
-  std::vector<double> medians;
-  for (auto& times : samples) {
-    std::ranges::sort(times);
-    medians.push_back(times[rounds / 2]);
-  }
-  return medians;
+  return times;
 }
 
 /// Memory for a stage's steps to run in without the stages before it.

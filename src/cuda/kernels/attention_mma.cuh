@@ -30,7 +30,7 @@ class MmaAttention {
  public:
   TENON_INLINE explicit MmaAttention(const Arguments& arguments) : arguments_(arguments) {
     const int queryTiles = ceilDiv(Config::queries(arguments), tileQueries);
-    const unsigned task = inOrder(arguments, blockIdx.x, gridDim.x);
+    const unsigned task = blockIdx.x;
     firstQuery_ = task % queryTiles * tileQueries;
     head_ = task / queryTiles % Config::heads(arguments);
     batch_ = task / queryTiles / Config::heads(arguments);

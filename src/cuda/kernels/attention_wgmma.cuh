@@ -10,15 +10,17 @@
 namespace tenon {
 
 /// Rows of one head in shared memory. Copies that run past a head's end are slow, so a head of more than 64 columns is
-/// cut into a `front` of 64 and a `back` whose rows are no wider than they must be.
-template <int rows, int depth, int narrowestRow, int firstMap>
+/// cut into a `front` of 64 and a `back` whose copies are no wider than they must be.
+template <int rows, int depth, int narrowestRow, int firstMap, bool evenRows = false>
 struct HeadTile {
   static constexpr int front = depth > 64 ? 64 : 0;
   static constexpr int back = depth - front;
-  static constexpr int backRowBytes = back > 32 ? 128 : back > 16 ? 64 : back > 8 ? 32 : narrowestRow;
+  static constexpr int backCopyBytes = back > 32 ? 128 : back > 16 ? 64 : back > 8 ? 32 : narrowestRow;
+  /// With `evenRows`, the back's rows lie as far apart as the front's, so that one product can span both.
+  static constexpr int backRowBytes = evenRows ? swizzleBytes : backCopyBytes;
   static constexpr int frontBytes = rows * front * 2;
-  static constexpr int copiedBytes = frontBytes + rows * backRowBytes;
-  static constexpr int bytes = (copiedBytes + 1023) / 1024 * 1024;
+  static constexpr int copiedBytes = frontBytes + rows * backCopyBytes;
+  static constexpr int bytes = (frontBytes + rows * backRowBytes + 1023) / 1024 * 1024;
   static constexpr int nextMap = firstMap + (front > 0 ? 2 : 1);
 
   template <typename Stages>
@@ -37,11 +39,9 @@ struct HeadTile {
   }
 
   /// 16 rows, to be summed over.
-  TENON_INLINE static uint64_t frontRowsAt(uint32_t buffer, int row) {
-    return describeTile(buffer) + (row * swizzleBytes >> 4);
-  }
-  TENON_INLINE static uint64_t backRowsAt(uint32_t buffer, int row) {
-    return describeTile<backRowBytes>(buffer + frontBytes, 8 * backRowBytes) + (row * backRowBytes >> 4);
+  TENON_INLINE static uint64_t rowsAt(uint32_t buffer, int row) {
+    static_assert(evenRows);
+    return describeTile(buffer, frontBytes) + (row * swizzleBytes >> 4);
   }
 };
 
@@ -53,7 +53,7 @@ class WgmmaAttention {
 
   using QueryTile = HeadTile<tileQueries, Config::depth, 32, 0>;
   using KeyTile = HeadTile<tileKeys, Config::depth, 16, QueryTile::nextMap>;
-  using ValueTile = HeadTile<tileKeys, Config::valueDepth, 16, KeyTile::nextMap>;
+  using ValueTile = HeadTile<tileKeys, Config::valueDepth, 16, KeyTile::nextMap, true>;
   using QueryStages = Ring<2>;
   using Stages = Ring<Config::stages>;
   using Scores = float[tileKeys / 2];
@@ -73,7 +73,6 @@ class WgmmaAttention {
       : arguments_(arguments), queryTiles_(ceilDiv(Config::queries(arguments), tileQueries)) {}
 
   TENON_INLINE void operator()() const {
-    TRACE(0);
     const int copier = threadIdx.x - Config::groups * groupThreads;
 #pragma unroll
     for (int map = 0; map < ValueTile::nextMap && copier == 32; ++map) prefetchMap(arguments_.maps[map]);
@@ -81,6 +80,7 @@ class WgmmaAttention {
       queryRing().initialize(1, 4 * Config::groups);
       keyRing().initialize(1, 4 * Config::groups);
       valueRing().initialize(1, 4 * Config::groups);
+      for (int group = 0; group < Config::groups; ++group) turnOf(group).initialize(4);
       publishBarriers();
     }
     __syncthreads();
@@ -100,6 +100,10 @@ class WgmmaAttention {
   TENON_INLINE static Stages keyRing() { return {sharedBase() + Config::stages * stageBytes + 2 * QueryTile::bytes}; }
   TENON_INLINE static Stages valueRing() { return {keyRing().barriers + Stages::barrierBytes}; }
   TENON_INLINE static QueryStages queryRing() { return {valueRing().barriers + Stages::barrierBytes}; }
+  /// Warpgroups take turns to start their products. In step, they would all want the tensor cores, and then all not.
+  TENON_INLINE static Barrier turnOf(int group) {
+    return {queryRing().barriers + QueryStages::barrierBytes + 8 * group};
+  }
   TENON_INLINE static uint32_t keyBuffer(const Stages& keys) { return sharedBase() + keys.stage * stageBytes; }
   TENON_INLINE static uint32_t valueBuffer(const Stages& values) { return keyBuffer(values) + KeyTile::bytes; }
   TENON_INLINE static uint32_t queryBuffer(const QueryStages& queries) {
@@ -109,7 +113,6 @@ class WgmmaAttention {
   TENON_INLINE int taskCount() const { return Config::batches(arguments_) * Config::heads(arguments_) * queryTiles_; }
 
   TENON_INLINE Task taskAt(unsigned index) const {
-    index = inOrder(arguments_, index, taskCount());
     const int firstQuery = index % queryTiles_ * tileQueries;
     const int head = index / queryTiles_ % Config::heads(arguments_);
     const int batch = index / queryTiles_ / Config::heads(arguments_);
@@ -159,10 +162,7 @@ class WgmmaAttention {
     beginProducts();
 #pragma unroll
     for (int key = 0; key < tileKeys; key += 16) {
-      if constexpr (ValueTile::front > 0)
-        Config::weighFront(sums, weights + key / 4, ValueTile::frontRowsAt(valueBuffer(values), key));
-      Config::weighBack(sums + ValueTile::front / 2, weights + key / 4,
-                        ValueTile::backRowsAt(valueBuffer(values), key));
+      Config::weigh(sums, weights + key / 4, ValueTile::rowsAt(valueBuffer(values), key));
     }
     commitProducts();
   }
@@ -179,7 +179,6 @@ class WgmmaAttention {
     Scores bias;
     softmax.loadBias(arguments_, firstKey, bias);
     awaitProducts<pending>();
-    if (pending == 0) TRACE(2);
     pin(scores);
     release(keys);
     softmax.weigh(firstKey, scores, bias);
@@ -195,13 +194,14 @@ class WgmmaAttention {
     QueryStages queries = queryRing();
     Stages keys = keyRing();
     Stages values = valueRing();
+    const int group = warpGroup();
+    uint32_t turn = group == 0;
     if (!Config::offsetsAreSettled) awaitPredecessor();
     for (int index = blockIdx.x; index < taskCount(); index += gridDim.x) {
       const Task task = taskAt(index);
       RunningSoftmax<Config> softmax;
       softmax.start(arguments_, task.batch, task.head, task.firstQuery + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4);
       awaitPredecessor();
-      TRACE(1);
       Sums sums = {};
       if (task.tiles > 0) {
         Scores scores;
@@ -214,8 +214,11 @@ class WgmmaAttention {
         // Given a constant, the assembler unrolls the loop, puts off the totals, and spills the scores that they need.
         const int tiles = Config::oneTile ? 1 : __shfl_sync(wholeWarp, task.tiles, 0);
         for (int tile = 1; tile < tiles; ++tile) {
+          if constexpr (Config::groups > 1) turnOf(group).await(turn);
           startScores(scores, queryBuffer(queries), keys);
           startSums(sums, weights, values);
+          if (Config::groups > 1 && threadIdx.x % 32 == 0) turnOf((group + 1) % Config::groups).arrive();
+          turn ^= 1;
           weigh<1>(softmax, scores, keys, task.firstKey + tile * tileKeys);
           // A wait for the next values also keeps the assembler from moving the wait below ahead of the softmax.
           Stages next = values;
@@ -234,9 +237,7 @@ class WgmmaAttention {
         pin(sums);
         release(values);
       }
-      TRACE(3);
       softmax.template finish<Program>(arguments_, sums);
-      TRACE(5);
     }
   }
 

@@ -34,26 +34,7 @@ TENON_INLINE void awaitPredecessor() {
 #endif
 }
 
-/// Kernels take their tasks in alternating directions, so that each starts on what the last one left in L2.
-template <typename Arguments>
-TENON_INLINE unsigned inOrder(const Arguments& arguments, unsigned task, unsigned count) {
-  return arguments.backward ? count - 1 - task : task;
-}
-
-#ifdef TENON_X_TRACE
-#define TRACE(k)                                                     \
-  do {                                                               \
-    if (threadIdx.x == 0 && arguments_.trace && blockIdx.x < 512) {  \
-      uint64_t t;                                                    \
-      asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t)::"memory"); \
-      arguments_.trace[blockIdx.x * 8 + k] = t;                      \
-    }                                                                \
-  } while (0)
-#else
-#define TRACE(k)
-#endif
-
-/// The dynamic shared memory, aligned as swizzled tiles need.
+/// The dynamic shared memory, aligned as a swizzle needs.
 TENON_INLINE uint32_t sharedBase() {
   extern __shared__ __align__(1024) char memory[];
   return static_cast<uint32_t>(__cvta_generic_to_shared(memory));

@@ -47,7 +47,7 @@ class MmaGemm {
   TENON_INLINE explicit MmaGemm(const Arguments& arguments) : arguments_(arguments) {
     const int rowTiles = ceilDiv(Config::rows(arguments), Config::tileRows);
     const int columnTiles = ceilDiv(Config::columns(arguments), Config::tileColumns);
-    const unsigned tile = inOrder(arguments, blockIdx.x, gridDim.x);
+    const unsigned tile = blockIdx.x;
     batch_ = tile / columnTiles / rowTiles;
     firstRow_ = tile / columnTiles % rowTiles * Config::tileRows;
     firstColumn_ = tile % columnTiles * Config::tileColumns;

@@ -54,7 +54,6 @@ class WgmmaGemm {
   }
 
   TENON_INLINE void operator()() const {
-    TRACE(0);
     const int copier = threadIdx.x - Config::groups * groupThreads;
     for (int map = 0; map < 2 && copier == 32; ++map) prefetchMap(arguments_.maps[map]);
     if (copier == 0) {
@@ -78,7 +77,6 @@ class WgmmaGemm {
     } else {
       growRegistersTo<Config::computeRegisters>();
       consume(group);
-      TRACE(5);
     }
   }
 
@@ -95,7 +93,6 @@ class WgmmaGemm {
 
   /// Columns run fastest, so that the left operand, which is usually the larger, leaves memory once.
   TENON_INLINE Tile tileAt(unsigned index) const {
-    index = inOrder(arguments_, index, tileCount());
     const unsigned band = index / columnTiles_;
     const int batch = Config::batches(arguments_) == 1 ? 0 : band / rowTiles_;
     const int row = (band - batch * rowTiles_) * Config::clusterRows + rowRank();
@@ -183,7 +180,6 @@ class WgmmaGemm {
       const uint64_t left = describeTile(bufferOf(stages) + firstSlab * slabRows * swizzleBytes);
       const uint64_t right = describeTile(bufferOf(stages) + leftBytes);
       stages.awaitFull();
-      if (step == 0) TRACE(2);
       beginProducts();
 #pragma unroll
       for (int offset = 0; offset < swizzleBytes; offset += 32) {
@@ -273,7 +269,6 @@ class WgmmaGemm {
       for (int piece = 0; piece < piecesAhead; ++piece)
         Program::loadConstants(arguments_, clamped(positionOf(corner, piece)), loaded[piece]);
       awaitPredecessor();
-      TRACE(1);
 #pragma unroll
       for (int piece = 0; piece < piecesAhead; ++piece)
         Program::loadVariables(arguments_, clamped(positionOf(corner, piece)), loaded[piece]);
@@ -294,10 +289,8 @@ class WgmmaGemm {
       if constexpr (Config::alternate) turnOf(group).await(parity);
       const int tilesLeft = min((tileCount() - 1 - index) / stride, Config::stages) + 1;
       multiply(sums, stages, firstSlab, group, tilesLeft * steps_ - Config::stages);
-      TRACE(3);
       if constexpr (Config::alternate) stages.skip(steps_), parity ^= 1;
       if constexpr (Config::splits > 1) addSplits(sums);
-      TRACE(4);
 
 #pragma unroll
       for (int piece = 0; piece < pieces; ++piece) {

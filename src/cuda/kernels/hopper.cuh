@@ -123,8 +123,8 @@ struct Copy {
 
 #undef TENON_COPY
 
-/// How WGMMA finds a tile whose rows have that many bytes, and are swizzled accordingly. Rows of 16 bytes are not, and
-/// `nextBytes` then leads from the first 8 elements that are summed over to the second.
+/// How WGMMA finds a tile whose rows have that many bytes, and are swizzled accordingly. Rows of 16 bytes are not.
+/// `nextBytes` leads to where an operand's rows go on, if one instruction reads past their end.
 template <int rowBytes = swizzleBytes>
 TENON_INLINE uint64_t describeTile(uint32_t address, uint32_t nextBytes = 0) {
   constexpr uint64_t eightRows = 8 * rowBytes >> 4;

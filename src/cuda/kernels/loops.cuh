@@ -11,7 +11,7 @@ namespace tenon {
 template <typename Config, typename Program, typename Arguments>
 TENON_INLINE void pointwise(const Arguments& arguments) {
   releaseSuccessor();
-  const unsigned item = inOrder(arguments, blockIdx.x, gridDim.x) * Config::threads + threadIdx.x;
+  const unsigned item = blockIdx.x * Config::threads + threadIdx.x;
   if (item >= Config::items(arguments)) return;
   const auto at = Program::locate(arguments, item, 0);
   typename Program::Loaded loaded;
@@ -63,11 +63,9 @@ class Row {
       : arguments_(arguments),
         member_(Config::contiguous ? threadIdx.x % Config::team : threadIdx.x / rowsInBlock),
         local_(Config::contiguous ? threadIdx.x / Config::team : threadIdx.x % rowsInBlock),
-        row_(inOrder(arguments, blockIdx.x, gridDim.x) * rowsInBlock + local_) {
+        row_(blockIdx.x * rowsInBlock + local_) {
     forCached([&](const auto& at, auto& loaded) { Program::loadConstants(arguments, at, loaded); });
-    TRACE(0);
     awaitPredecessor();
-    TRACE(1);
     forCached([&](const auto& at, auto& loaded) { Program::loadVariables(arguments, at, loaded); });
   }
 
@@ -156,9 +154,7 @@ template <typename Config, typename Program, typename Arguments>
 TENON_INLINE void reduction(const Arguments& arguments) {
   releaseSuccessor();
   Row<Config, Program, Arguments> row(arguments);
-  const auto& arguments_ = arguments;
   Program::run(arguments, row);
-  TRACE(5);
 }
 
 }  // namespace tenon
