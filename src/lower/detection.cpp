@@ -37,7 +37,7 @@ struct Contest {
 
 /// [groups, rounds]: the position of the best box that is left in each round, or the number of boxes if none is.
 Value winnersOf(const Contest& contest, const Expr& rounds, bool stopsEarly) {
-  const Expr count = contest.scores.size(1);
+  const Expr& count = contest.scores.size(1);
   const auto round = [&](Iteration& iteration) {
     Scope& scope = iteration.number.scope();
     Value& alive = iteration.carried[0];
@@ -64,8 +64,8 @@ Value winnersOf(const Contest& contest, const Expr& rounds, bool stopsEarly) {
 Value nonMaxSuppression(Node& node) {
   Scope& scope = node.scope();
   const Value given = node.input(1, 3, 3);
-  const Expr classes = given.size(1);
-  const Expr count = given.size(2);
+  const Expr& classes = given.size(1);
+  const Expr& count = given.size(2);
   const Value boxes = conform(node.input(0), {given.size(0), count, 4}, "the boxes");
   if (!node.hasInput(2) || given.count() == 0) return fill(scope, DataType::Int64, 0, {0, 3});
   const Value scores = widen(reshape(given, {given.size(0) * classes, count}));
@@ -96,8 +96,8 @@ Value decoded(Value offsets, Value anchors) {
 Values efficientSuppression(Node& node) {
   Scope& scope = node.scope();
   const Value given = node.input(1, 3, 3);
-  const Expr batch = given.size(0);
-  const Expr classes = given.size(2);
+  const Expr& batch = given.size(0);
+  const Expr& classes = given.size(2);
   const Expr count = given.size(1) * classes;
   const bool centered = node.flag("box_coding");
   node.require(less(0, count), "there must be at least one box and one class");

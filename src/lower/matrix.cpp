@@ -174,7 +174,7 @@ Value groupedMatMul(Node& node) {
 /// Gaussian elimination with partial pivoting.
 Value determinant(Node& node) {
   const Dims leading = part(node.input(0, 2).shape(), 0, node.input(0).rank() - 2);
-  const Expr size = node.input(0).shape().back();
+  const Expr& size = node.input(0).shape().back();
   const Value matrices =
       reshape(conform(node.input(0), join({leading, {size, size}}), "the input"), {sym::product(leading), size, size});
   const auto eliminate = [&](Iteration& iteration) {

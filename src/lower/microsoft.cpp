@@ -213,8 +213,8 @@ Values groupQueryAttention(Node& node) {
   };
   Value q = operand(0, 0, heads);
   Value k = operand(1, heads, keyHeads);
-  const Expr batch = q.size(0);
-  const Expr tokens = q.size(2);
+  const Expr& batch = q.size(0);
+  const Expr& tokens = q.size(2);
   const Value lengths =
       insertAxis(conform(flatten(cast(node.input(5), DataType::Int64)), {batch}, "the key lengths"), 1) + 1;
   const Value start = relu(lengths - tokens);

@@ -8,7 +8,7 @@ namespace {
 using Total = ir::Scan::Kind;
 
 Value totalsAlong(const Node& node, size_t axis, Total kind) {
-  const Expr length = node.input(0).size(axis);
+  const Expr& length = node.input(0).size(axis);
   const auto ordered = [&](Value x) { return node.flag("reverse") ? slice(x, axis, length - 1, length, -1) : x; };
   Value totals = runningTotals(ordered(node.input(0)), axis, kind);
   if (node.flag("exclusive")) {
@@ -60,7 +60,7 @@ Values unique(Node& node) {
   Scope& scope = node.scope();
   const Value x = node.has("axis") ? node.input(0) : flatten(node.input(0));
   const size_t axis = node.axis(x.rank(), 0);
-  const Expr length = x.size(axis);
+  const Expr& length = x.size(axis);
   const Value moved = moveAxis(x, axis, 0);
   const Value rows = reshape(moved, {length, sym::product(part(moved.shape(), 1))});
   const Value order = orderOfRows(rows);

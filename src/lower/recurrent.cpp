@@ -116,7 +116,7 @@ Values recurrent(const Node& node, const Layer& layer) {
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const std::vector<Activation> activations = activationsOf(node, layer.activations, directions);
   const Value x = swapped(widen(node.input(0, 3, 3)));
-  const Expr steps = x.size(0);
+  const Expr& steps = x.size(0);
   const Expr hidden = node.has("hidden_size") ? node.positive("hidden_size") : node.input(2, 3, 3).size(2);
   const Expr width = hidden * layer.gates;
   const Value lengths = node.hasInput(4)

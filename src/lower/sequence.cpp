@@ -65,7 +65,7 @@ Value concatenate(Node& node) {
 Value split(Node& node) {
   const Value x = node.input(0, 1);
   const size_t axis = node.axis(x.rank(), 0);
-  const Expr size = x.size(axis);
+  const Expr& size = x.size(axis);
   Dims lengths = node.hasInput(1) ? node.integers(1) : Dims{1};
   if (!node.hasInput(1) || node.input(1).rank() == 0) {
     const Expr piece = lengths[0];

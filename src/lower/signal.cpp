@@ -20,7 +20,7 @@ Value transform(Value x, const Transform& options) {
   Scope& scope = x.scope();
   const Expr& length = options.length;
   const size_t axis = x.rank() - 2;
-  const Expr parts = x.shape().back();
+  const Expr& parts = x.shape().back();
   scope.require(lessEqual(1, parts) * lessEqual(parts, 2), {"the last size must be 1 or 2, not {}", parts});
   scope.require(less(0, length), {"the length must be positive, not {}", length});
   const Expr half = floorDiv(max(length, 1), 2) + 1;
