@@ -66,7 +66,7 @@ std::string namesOf(const std::vector<Value>& values) {
 }
 
 std::string toString(const Node& node) {
-  const std::string head = ir::toString(node.primitive) + namesOf(node.inputs);
+  std::string head = ir::toString(node.primitive) + namesOf(node.inputs);
   if (node.is<Check, Bind>()) return head;
   return fmt::format("%{} = {} : {}{}", node.id, head, tenon::nameOf(node.type), sym::toString(node.shape));
 }

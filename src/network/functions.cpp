@@ -48,18 +48,17 @@ class Call {
       if (!node.name.empty()) node.name.insert(0, prefix_);
       for (std::string& name : node.inputs) rename(name);
       for (std::string& name : node.outputs) rename(name);
-      node.attributes = resolve(std::move(node.attributes));
+      node.attributes = resolve(node.attributes);
     }
     return graph;
   }
 
-  decltype(Node::attributes) resolve(decltype(Node::attributes) attributes) const {
+  decltype(Node::attributes) resolve(const decltype(Node::attributes)& attributes) const {
     decltype(Node::attributes) resolved;
-    for (auto& [name, value] : attributes) {
+    for (const auto& [name, value] : attributes) {
       const auto* source = std::get_if<std::string>(&value);
       if (source == nullptr || !name.starts_with(referenceMark)) {
-        if (auto* graph = subgraphIn(value)) *graph = std::make_shared<Graph>(copy(**graph));
-        resolved.emplace(name, std::move(value));
+        if (auto* graph = subgraphIn(resolved[name] = value)) *graph = std::make_shared<Graph>(copy(**graph));
         continue;
       }
       for (const auto* given : {&call_.attributes, &function_.defaults}) {
