@@ -201,7 +201,7 @@ void ProgramPrinter::printTransposing(const std::vector<int>& staged) {
     fields += printField(number);
     body += printFetch(number);
   }
-  writer_.addToProgram(fmt::format("  struct alignas(4) Loaded {{\n{}  }};\n  using Staged = Loaded;\n", fields));
+  writer_.addToProgram(fmt::format("  struct Loaded {{\n{}  }};\n  using Staged = Loaded;\n", fields));
   writer_.addToProgram(function("void stage(const Arguments& arguments, At at, Staged& loaded)", body));
   printPointwise();
 }

@@ -251,11 +251,11 @@ KernelCase reductionCase(int64_t rows, int64_t columns, size_t axis, bool softma
                                  result, softmax ? shares : sums, 2e-5);
 }
 
-KernelCase transposeCase() {
+KernelCase transposeCase(DataType type) {
   const int64_t rows = 45;
   const int64_t columns = 72;
   CaseBuilder builder;
-  const Data x = builder.randomInput(DataType::Float16, {2, columns, builder.size(rows)});
+  const Data x = builder.randomInput(type, {2, columns, builder.size(rows)});
   const Data bias = builder.randomWeight(DataType::Float32, {columns});
   Value result = builder.plus(builder.cast(builder.transpose(x.value, {0, 2, 1}), DataType::Float32), bias.value);
   std::vector<double> expected;
@@ -263,7 +263,7 @@ KernelCase transposeCase() {
     expected.push_back(x.at[(cell / columns / rows * columns + cell % columns) * rows + cell / columns % rows] +
                        bias.at[cell % columns]);
   }
-  return std::move(builder).done("transpose", result, expected, 1e-6);
+  return std::move(builder).done(fmt::format("transpose_{}", nameOf(type)), result, expected, 1e-6);
 }
 
 KernelCase compactCase() {
@@ -380,7 +380,7 @@ std::vector<KernelCase> loopCases() {
       cases.push_back(reductionCase(rows, columns, 1, softmax));
     cases.push_back(reductionCase(211, 70, 0, softmax));
   }
-  cases.push_back(transposeCase());
+  for (const DataType type : {DataType::Float64, DataType::Float16}) cases.push_back(transposeCase(type));
   return cases;
 }
 
