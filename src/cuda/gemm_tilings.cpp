@@ -78,19 +78,19 @@ class CostModel {
     const double clusters = batches_ * std::ceil(rows_ / (tiling.rows * tiling.clusterRows)) *
                             std::ceil(columns_ / (tiling.columns * tiling.clusterColumns));
     // A cluster lies within one group of 16 or 18 multiprocessors, so large ones leave some idle.
-    const double usable = clusterSize <= 2                              ? multiprocessors_
-                          : clusterSize == 6 && tiling.crew.blocks == 1 ? multiprocessors_ * 17 / 22
-                                                                        : multiprocessors_ * 10 / 11;
+    const double idleShare = clusterSize <= 2 ? 0 : clusterSize == 6 && tiling.crew.blocks == 1 ? 5.0 / 22 : 1.0 / 11;
+    const double usable = std::round(multiprocessors_ * (1 - idleShare));
     const double blocks = clusters * clusterSize;
     const double waves = std::ceil(blocks / usable);
     const double rows = std::min<double>(tiling.rows, rows_);
     const double area = tiling.rows * tiling.columns;
 
     // One step of the ring is bound by the tensor cores, shared memory, one multiprocessor's link to L2, or all of L2.
-    const double shared = tiling.rows / slabRows * (slabRows + tiling.columns) + tiling.rows + tiling.columns;
+    const double shared = tiling.rows * (slabRows + tiling.columns) / double{slabRows} + tiling.rows + tiling.columns;
     const double link = (rows + tiling.columns) * swizzleBytes / 75;
-    const double cache =
-        blocks / waves * (rows / tiling.clusterColumns + tiling.columns / tiling.clusterRows) * swizzleBytes / 4600;
+    const double cache = blocks / waves *
+                         (rows / tiling.clusterColumns + static_cast<double>(tiling.columns) / tiling.clusterRows) *
+                         swizzleBytes / 4600;
     const double latency = 1500.0 / (tiling.stages - 1) / std::min<double>(waves, tiling.crew.blocks);
     const double step = std::max({area / 32, shared * 0.75, link, cache, latency}) + 0.05 * link + 0.13 * cache +
                         (clusterSize > tiling.splits ? 15 : 0);

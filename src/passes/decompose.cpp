@@ -210,7 +210,7 @@ class Decomposer {
 ir::Graph decompose(const ir::Graph& graph, const std::function<bool(const ir::Node&)>& runs) {
   Rewriter rewriter(graph, [&](const ir::Graph& branch) { return decompose(branch, runs); });
   Decomposer decomposer(rewriter, runs);
-  return std::move(rewriter).run([&](Value old) { return decomposer.replace(old); });
+  return rewriter.run([&](Value old) { return decomposer.replace(old); });
 }
 
 }  // namespace tenon::passes

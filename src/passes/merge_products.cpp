@@ -51,7 +51,7 @@ ir::Graph mergeProducts(const ir::Graph& graph) {
     Expr start;
   };
   std::map<Value, Columns> byEnd;
-  return std::move(rewriter).run([&](Value node) -> Value {
+  return rewriter.run([&](Value node) -> Value {
     if (isMergeable(node)) {
       const std::vector<Linear>& siblings = byInput[{node->inputs[0], node->type}];
       if (siblings.size() >= fewestSiblings && node == siblings[0].product) {

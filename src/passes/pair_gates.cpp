@@ -36,7 +36,7 @@ Value partnerOf(const Rewriter& rewriter, Value node) {
 
 ir::Graph pairGates(const ir::Graph& graph) {
   Rewriter rewriter(graph, pairGates);
-  return std::move(rewriter).run([&](Value node) -> Value {
+  return rewriter.run([&](Value node) -> Value {
     Value partner = partnerOf(rewriter, node);
     if (partner == nullptr) return nullptr;
     const bool isFirst = node->id < partner->id;

@@ -209,8 +209,7 @@ class Pairing {
 
 ir::Graph pairRotations(const ir::Graph& graph) {
   Rewriter rewriter(graph, pairRotations);
-  return std::move(rewriter).run(
-      [&](Value node) { return node->is<ir::Attention>() ? Pairing(rewriter, node).run() : nullptr; });
+  return rewriter.run([&](Value node) { return node->is<ir::Attention>() ? Pairing(rewriter, node).run() : nullptr; });
 }
 
 }  // namespace tenon::passes

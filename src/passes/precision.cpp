@@ -133,7 +133,7 @@ ir::Graph castOperands(const ir::Graph& graph, DataType narrow, const std::funct
   }
 
   Rewriter rewriter(graph, [&](const ir::Graph& branch) { return castOperands(branch, narrow, chosen); });
-  return std::move(rewriter).run([&](Value node) -> Value {
+  return rewriter.run([&](Value node) -> Value {
     Value value = narrowed[node->id] ? withOperandsAs(rewriter, node, narrow) : rewriter.mapped(node);
     return storedNarrow[node->id] ? rewriter.cast(rewriter.cast(value, narrow), node->type) : value;
   });
@@ -175,7 +175,7 @@ ir::Graph narrowOperands(const ir::Graph& graph, DataType narrow, const ir::Cons
 
 ir::Graph widenOperands(const ir::Graph& graph) {
   Rewriter rewriter(graph, widenOperands);
-  return std::move(rewriter).run([&](Value node) -> Value {
+  return rewriter.run([&](Value node) -> Value {
     if (!node->isHeavy() || !isNarrowFloat(node->inputs[0]->type)) return nullptr;
     return rewriter.cast(withOperandsAs(rewriter, node, DataType::Float32), node->type);
   });

@@ -141,8 +141,7 @@ class Matcher {
 
 ir::Graph recogniseAttention(const ir::Graph& graph) {
   Rewriter rewriter(graph, recogniseAttention);
-  return std::move(rewriter).run(
-      [&](Value node) { return node->is<ir::MatMul>() ? Matcher(rewriter).recognise(node) : nullptr; });
+  return rewriter.run([&](Value node) { return node->is<ir::MatMul>() ? Matcher(rewriter).recognise(node) : nullptr; });
 }
 
 }  // namespace tenon::passes

@@ -58,7 +58,7 @@ Value recognise(Rewriter& rewriter, Value node) {
 
 ir::Graph recogniseNorms(const ir::Graph& graph) {
   Rewriter rewriter(graph, recogniseNorms);
-  return std::move(rewriter).run([&](Value node) { return recognise(rewriter, node); });
+  return rewriter.run([&](Value node) { return recognise(rewriter, node); });
 }
 
 }  // namespace tenon::passes

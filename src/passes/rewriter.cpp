@@ -7,7 +7,7 @@ namespace tenon::passes {
 Rewriter::Rewriter(const ir::Graph& graph, Pass pass)
     : graph_(graph), pass_(std::move(pass)), mapped_(graph.nodes.size()), readers_(ir::readersOf(graph)) {}
 
-ir::Graph Rewriter::run(const Rule& rule) && {
+ir::Graph Rewriter::run(const Rule& rule) {
   for (const auto& node : graph_.nodes) {
     setOrigins(node->origins);
     if (const auto* branches = node->as<ir::If>()) {

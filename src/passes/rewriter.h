@@ -20,7 +20,8 @@ class Rewriter : public ir::Builder {
   /// `pass` is applied to the branches of each If and the body of each Loop.
   Rewriter(const ir::Graph& graph, Pass pass);
 
-  ir::Graph run(const Rule& rule) &&;
+  /// Called once.
+  ir::Graph run(const Rule& rule);
 
   /// The new value for an old one that has been visited, or that is constant.
   Value mapped(Value old);
