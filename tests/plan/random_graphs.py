@@ -144,7 +144,10 @@ class Generator(Builder):
     def unary(self, x):
         kind = self.random.choice(["Relu", "Tanh", "Neg", "Abs", "Sigmoid", "Erf", "Identity", "Softsign", "Cast"])
         if kind == "Cast":
-            return self.value(x.shape, kind, self.node(kind, x, to=TensorProto.DOUBLE), to=TensorProto.FLOAT)
+            # ONNX Runtime drops a bare pair of casts, and then misses their result inside an If.
+            return self.value(
+                x.shape, kind, self.node("Neg", self.node(kind, x, to=TensorProto.DOUBLE)), to=TensorProto.FLOAT
+            )
         return self.value(x.shape, kind, x)
 
     def binary(self, x):
@@ -419,8 +422,8 @@ class Generator(Builder):
 
     OPERATORS = {
         unary: 5, binary: 10, scale: 1, expand: 2, transpose: 6, reshape: 6, slice: 5, concat: 3, gather: 3, pad: 2,
-        tile: 1, reduce: 4, center: 2, softmax: 2, norm: 3, matmul: 5, siblings: 2, residual: 3, attention: 4, window: 5,
-        pick: 1, branch: 1,
+        tile: 1, reduce: 4, center: 2, softmax: 2, norm: 3, matmul: 5, siblings: 2, residual: 3, attention: 4,
+        window: 5, pick: 1, branch: 1,
     }  # fmt: skip
 
     def grow(self, count):
