@@ -19,8 +19,7 @@ std::string operandBits(const ir::Graph& graph) {
   return text;
 }
 
-class NarrowOperands : public testing::Test {
- protected:
+struct NarrowOperands : testing::Test {
   std::string bitsFor(Value output) { return operandBits(narrowed(sketch.returning({output}))); }
   Value stream() { return sketch.plus(x, sketch.linear(sketch.normalized(x), 16)); }
 

@@ -54,8 +54,7 @@ TEST(RecogniseNorms, KeepsACenteringAlongAnotherAxis) {
 }
 
 /// Inputs in the layout of Attention, and their scores as exporters compute them.
-class RecogniseAttention : public testing::Test {
- protected:
+struct RecogniseAttention : testing::Test {
   Value heads(Value x) { return sketch.transpose(x, {0, 2, 1, 3}); }
   Value mix(Value weights) { return heads(sketch.product(weights, sketch.transpose(v, {0, 2, 3, 1}))); }
   ir::Graph recognised(std::vector<Value> outputs) {

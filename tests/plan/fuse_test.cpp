@@ -20,8 +20,7 @@ plan::Target demandingTarget() {
   return target;
 }
 
-class Fuse : public testing::Test {
- protected:
+struct Fuse : testing::Test {
   std::string kernelsFor(std::vector<Value> outputs) { return kernelsOf(planOf(sketch.returning(std::move(outputs)))); }
 
   Sketch sketch;
