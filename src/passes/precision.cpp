@@ -46,26 +46,38 @@ bool boundsItsResult(Value node) {
 
 using Lineages = std::unordered_map<Value, Lineage>;
 
-/// The values that a node's result is made from. Those of a Result lie in the branches.
+/// The values that a node's result is made from. Those of a Result lie in the branches or the body.
 std::vector<Value> sourcesOf(Value node) {
   const auto* result = node->as<ir::Result>();
   if (result == nullptr) return node->inputs;
+  if (const auto* loop = node->inputs[0]->as<ir::Loop>()) {
+    std::vector<Value> sources{loop->body->outputs[result->index]};
+    if (result->index < loop->carried) sources.push_back(node->inputs[0]->inputs[result->index]);
+    return sources;
+  }
   const ir::If& branches = *node->inputs[0]->as<ir::If>();
   return {branches.whenTrue->outputs[result->index], branches.whenFalse->outputs[result->index]};
 }
 
-/// `arguments` are the values that a branch's inputs stand for.
+/// `arguments` are the values that the inputs of a branch or a body stand for, or null for those that a loop carries.
 void traceLineages(const ir::Graph& graph, const std::vector<Value>& arguments, Lineages& lineages) {
   for (const auto& node : graph.nodes) {
     Lineage& lineage = lineages[node.get()];
     if (const auto* input = node->as<ir::Input>(); input != nullptr && !arguments.empty()) {
-      lineage = lineages[arguments[input->index]];
-      lineage.argument = lineage.argument != nullptr ? lineage.argument : arguments[input->index];
+      Value argument = arguments[input->index];
+      // What is carried can grow with every iteration.
+      lineage = argument != nullptr ? lineages[argument] : Lineage{isFloat(node->type), nullptr, isFloat(node->type)};
+      if (lineage.argument == nullptr) lineage.argument = argument;
       continue;
     }
     if (const auto* branches = node->as<ir::If>()) {
       traceLineages(*branches->whenTrue, node->inputs, lineages);
       traceLineages(*branches->whenFalse, node->inputs, lineages);
+    }
+    if (const auto* loop = node->as<ir::Loop>()) {
+      std::vector<Value> unchanging = node->inputs;
+      std::fill_n(unchanging.begin(), loop->carried, nullptr);
+      traceLineages(*loop->body, unchanging, lineages);
     }
     // Pixels may come as 8-bit integers, and what a Gather picks from a table is data too.
     lineage.holdsData =

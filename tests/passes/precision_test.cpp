@@ -9,12 +9,13 @@ ir::Graph narrowed(const ir::Graph& graph, DataType type = DataType::Float16) {
   return passes::narrowOperands(graph, type, engine::evaluateConstant);
 }
 
-/// The bits in an operand of each heavy operation, those of branches in braces.
+/// The bits in an operand of each heavy operation, those of branches and loops in braces.
 std::string operandBits(const ir::Graph& graph) {
   std::string text;
   for (const auto& node : graph.nodes) {
     if (node->isHeavy()) text += std::to_string(8 * sizeOf(node->inputs[0]->type)) + " ";
     if (const auto* branches = node->as<ir::If>()) text += "{" + operandBits(*branches->whenTrue) + "} ";
+    if (const auto* loop = node->as<ir::Loop>()) text += "{" + operandBits(*loop->body) + "} ";
   }
   return text;
 }
@@ -65,6 +66,15 @@ TEST_F(NarrowOperands, LetsBFloat16ReadTheStreamAndAnyWeight) {
 TEST_F(NarrowOperands, FollowsTheStreamIntoABranchAndOutOfIt) {
   Value result = branch({stream()}, [](Sketch& inner, const auto& inputs) { return inner.linear(inputs[0], 16); });
   EXPECT_EQ(bitsFor(sketch.linear(result, 16)), "16 {32 } 32 ");
+}
+
+TEST_F(NarrowOperands, KeepsWhatALoopCarriesInFp32AndNarrowsWhatItOnlyReads) {
+  Sketch inner;
+  Value carried = inner.floats(x->shape);
+  Value update = inner.linear(inner.floats(x->shape), 16);
+  const auto body = std::make_shared<ir::Graph>(inner.returning({inner.plus(update, inner.linear(carried, 16))}));
+  Value result = sketch.loop({3, 1, 3, 1, body}, {x, x})[0];
+  EXPECT_EQ(bitsFor(sketch.linear(result, 16)), "{16 32 } 32 ");
 }
 
 TEST_F(NarrowOperands, KeepsHugeAndTinyWeightsInFp32) {
