@@ -76,7 +76,8 @@ void printProfile(const std::vector<KernelInfo>& kernels) {
     auto group = std::ranges::find_if(groups, [&](const Group& each) {
       return each.sum.kind == kernel.kind && each.sum.problem == kernel.problem && each.sum.tactic == kernel.tactic;
     });
-    if (group == groups.end()) group = groups.insert(group, {{kernel.kind, kernel.problem, kernel.tactic}});
+    if (group == groups.end())
+      group = groups.insert(group, Group{KernelInfo{kernel.kind, kernel.problem, kernel.tactic}});
     ++group->count;
     group->sum.milliseconds += kernel.milliseconds;
     group->sum.limitMilliseconds += kernel.limitMilliseconds;
