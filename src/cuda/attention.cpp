@@ -37,7 +37,8 @@ Shape boxWidths(const plan::Step& step, size_t operand) {
 int tileBytes(const plan::Step& step, size_t operand, int rows) {
   const Shape widths = boxWidths(step, operand);
   if (operand == 2) return rows * swizzleBytes * static_cast<int>(widths.size());
-  return (rows * 2 * std::accumulate(widths.begin(), widths.end(), 0) + 1023) / 1024 * 1024;
+  const auto columns = static_cast<int>(std::accumulate(widths.begin(), widths.end(), int64_t{0}));
+  return (rows * 2 * columns + 1023) / 1024 * 1024;
 }
 
 int stageBytes(const plan::Step& step, int keys) { return tileBytes(step, 1, keys) + tileBytes(step, 2, keys); }
