@@ -47,7 +47,8 @@ def test_the_profile_lists_kernels_with_their_nodes_and_then_in_groups(device):
     output = tenon("bench", "model.onnx", "--device", device, "--dumpProfile", *BRIEFLY)
     kernels, _, groups = output.partition("Kernels of the same")
     # So short a sum is a reduction on a GPU.
-    assert re.search(r"(matmul|reduction) .* product", kernels)
+    kind = "matmul" if device == "cpu" else "reduction"
+    assert re.search(rf"{kind} .* product", kernels)
     counts = re.findall(r"^ +(\d+) ", groups, re.MULTILINE)
     assert sum(map(int, counts)) == int(re.search(r"Kernels \((\d+),", kernels)[1])
 
